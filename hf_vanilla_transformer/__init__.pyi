@@ -6,7 +6,6 @@ from .data.columns import Columns as Columns
 from .data.examples import Examples as Examples
 from .data.examples import preview as preview
 from .data.examples import read_examples as read_examples
-from .data.tokenizer import train_tokenizer as train_tokenizer
 from .demo import run_demo as run_demo
 from .errors import UserError as UserError
 from .inference import Prediction as Prediction
@@ -34,6 +33,7 @@ from .model.layers import EncoderLayer as EncoderLayer
 from .model.layers import FeedForward as FeedForward
 from .model.modeling import VanillaTransformerModel as VanillaTransformerModel
 from .model.translator import VanillaTransformerForConditionalGeneration as VanillaTransformerForConditionalGeneration
+from .text.tokenizer import train_tokenizer as train_tokenizer
 from .training.evaluation import evaluate as evaluate
 from .training.publishing import push as push
 from .training.run import train as train

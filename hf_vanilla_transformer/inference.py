@@ -1,23 +1,26 @@
 """Translating and classifying many texts, by the fast paths."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .data.columns import Columns
 from .data.inputs import MAX_LINE_LENGTH, Overlong, read_inputs
-from .data.streaming import as_they_arrive
+from .data.streaming import as_they_arrive, in_even_groups
 from .errors import UserError
 from .loading import LoadedModel, ModelSource, load
-from .model.decoding import BATCH_SIZE, decode, sorted_batches
+from .model.decoding import BATCH_SIZE, sorted_batches, without_dropout
+from .model.translating import require_count, text_translator
+from .text.cleaning import clean, require_list, require_text
+from .text.translating import TextTranslator
 
 CLASSIFIER_BATCH_SIZE = 128
 LINES_AT_ONCE = 2048  # The more there are to sort, the more alike are the lengths in a batch.
-Answer = TypeVar("Answer")
+Line = str | Overlong
 Sources = Sequence[Sequence[int]]
 
 
@@ -40,18 +43,23 @@ def translate(
     *,
     beams: int | None = None,
     batch_size: int = BATCH_SIZE,
+    split: bool | None = None,
     device: str | None = None,
 ) -> list[str]:
-    """One translation for each text. `beams` defaults to the model's own setting."""
-    loaded = load(model, "translation", device)
-    answers = _answer_all(loaded, texts, lambda sources: translate_ids(loaded, sources, beams, batch_size))
-    return [answer or "" for answer in answers]
+    """One translation for each text. `beams` and `split`, into sentences, default to the model's own settings."""
+    translator = translator_for(load(model, "translation", device), beams, batch_size=batch_size, split=split)
+    return [best.text for best, *_ in translator.translate(require_list(texts))]
 
 
 def classify(model: ModelSource, texts: Iterable[str], *, device: str | None = None) -> list[Prediction | None]:
     """One prediction for each text, or None for a blank one."""
     loaded = load(model, "classification", device)
-    return _answer_all(loaded, texts, lambda sources: _predict(loaded, sources))
+    checked = [require_text(text, f"Text {number}") for number, text in enumerate(require_list(texts), 1)]
+    sources = _tokenize(loaded, checked, 1, "Text")
+    for source in sources:
+        if isinstance(source, TooLong):
+            raise UserError(source.message)
+    return _predict_some(loaded, sources)
 
 
 def translate_file(
@@ -60,13 +68,14 @@ def translate_file(
     *,
     beams: int | None = None,
     batch_size: int = BATCH_SIZE,
+    split: bool | None = None,
     encoding: str = "utf-8",
     device: str | None = None,
 ) -> Iterator[str | TooLong | None]:
     """One answer for each line of `file` or of standard input, as the lines arrive; None for a blank one."""
-    loaded = load(model, "translation", device)
-    lines = read_inputs(file, Columns(encoding=encoding), table=False)
-    return _answer_stream(loaded, lines, lambda sources: translate_ids(loaded, sources, beams, batch_size))
+    translator = translator_for(load(model, "translation", device), beams, batch_size=batch_size, split=split)
+    groups = _numbered_groups(read_inputs(file, Columns(encoding=encoding), table=False))
+    return (answer for number, lines in groups for answer in _translate_lines(translator, lines, number))
 
 
 def classify_file(
@@ -78,13 +87,19 @@ def classify_file(
 ) -> Iterator[Prediction | TooLong | None]:
     """Like `translate_file`, for lines or for the rows of a table."""
     loaded = load(model, "classification", device)
-    return _answer_stream(loaded, read_inputs(file, columns, table=True), lambda sources: _predict(loaded, sources))
+    groups = _numbered_groups(read_inputs(file, columns, table=True))
+    return (each for number, rows in groups for each in _predict_some(loaded, _tokenize(loaded, rows, number, "Line")))
 
 
-def translate_ids(loaded: LoadedModel, sources: Sources, beams: int | None, batch_size: int = BATCH_SIZE) -> list[str]:
-    options: dict[str, Any] = {} if beams is None else {"num_beams": beams}
-    read = loaded.target_tokenizer.decode
-    return [str(read(row[0], skip_special_tokens=True)) for row in decode(loaded.model, sources, batch_size, **options)]
+def translator_for(loaded: LoadedModel, beams: int | None, **options: Any) -> TextTranslator:
+    return text_translator(loaded.model, loaded.tokenizer, **beam_options(beams), **options)
+
+
+def beam_options(beams: int | None) -> dict[str, Any]:
+    if beams is None:
+        return {}
+    require_count("beams", beams, "Give 1 for greedy search, or more for beam search.")
+    return {"num_beams": beams}
 
 
 @torch.inference_mode()
@@ -94,8 +109,9 @@ def class_probabilities(model: Any, sources: Sources) -> Tensor:
     if config.num_labels == 1 or config.problem_type == "regression":
         raise UserError('This model predicts numbers, not classes. Run it with pipeline("text-classification").')
     logits = torch.empty(len(sources), config.num_labels)
-    for indexes, ids, mask in sorted_batches(sources, CLASSIFIER_BATCH_SIZE, config.pad_token_id, model.device):
-        logits[indexes] = model(ids, mask).logits.float().cpu()
+    with without_dropout(model):
+        for indexes, ids, mask in sorted_batches(sources, CLASSIFIER_BATCH_SIZE, config.pad_token_id, model.device):
+            logits[indexes] = model(ids, mask).logits.float().cpu()
     return logits.sigmoid() if is_multi_label(config) else logits.softmax(dim=-1)
 
 
@@ -125,43 +141,46 @@ def _predict(loaded: LoadedModel, sources: Sources) -> list[Prediction]:
     return predictions
 
 
-def _answer_all(loaded: LoadedModel, texts: Iterable[str], run: Callable[[Sources], list[Answer]]) -> list[Any]:
-    if isinstance(texts, str):
-        raise TypeError("texts must be a list of strings. For one text, write [text].")
-    sources = _tokenize(loaded, list(texts), 1, "Text")
-    for source in sources:
-        if isinstance(source, TooLong):
-            raise UserError(source.message)
-    return _answer(sources, run)
-
-
-def _answer_stream(
-    loaded: LoadedModel, lines: Iterator[str | Overlong], run: Callable[[Sources], list[Answer]]
-) -> Iterator[Answer | TooLong | None]:
+def _numbered_groups(lines: Iterator[Line]) -> Iterator[tuple[int, list[Line]]]:
+    """Lines to answer together, with the number of the first."""
     number = 1
-    for some in as_they_arrive(lines, LINES_AT_ONCE):
-        yield from _answer(_tokenize(loaded, some, number, "Line"), run)
-        number += len(some)
+    for arrived in as_they_arrive(lines, LINES_AT_ONCE):
+        for group in in_even_groups(arrived, lambda line: len(line) if isinstance(line, str) else 0):
+            yield number, group
+            number += len(group)
 
 
-def _answer(sources: list[list[int] | TooLong | None], run: Callable[[Sources], list[Answer]]) -> list[Any]:
-    answers = iter(run([source for source in sources if isinstance(source, list)]))
-    return [next(answers) if isinstance(source, list) else source for source in sources]
+def _translate_lines(translator: TextTranslator, lines: list[Line], first: int) -> Iterator[str | TooLong | None]:
+    answers = translator.complete([translator.read(line if isinstance(line, str) else "") for line in lines])
+    for number, (line, answer) in enumerate(zip(lines, answers, strict=True), first):
+        if isinstance(line, Overlong):
+            yield _overlong(f"Line {number}")
+        elif answer.too_long:
+            yield TooLong(f"Line {number} {answer.too_long}")
+        else:
+            answer.warn(f"Line {number}")
+            yield answer.hypotheses[0].text if clean(line) else None
 
 
-def _tokenize(
-    loaded: LoadedModel, texts: Sequence[str | Overlong], first_number: int, noun: str
-) -> list[list[int] | TooLong | None]:
-    limit, readable = token_limit(loaded.model.config), [text if isinstance(text, str) else "" for text in texts]
-    encoded = loaded.tokenizer(readable, return_attention_mask=False, verbose=False)["input_ids"] if texts else []
+def _predict_some(loaded: LoadedModel, sources: list[list[int] | TooLong | None]) -> list[Any]:
+    predictions = iter(_predict(loaded, [source for source in sources if isinstance(source, list)]))
+    return [next(predictions) if isinstance(source, list) else source for source in sources]
 
-    def check(number: int, text: str | Overlong, ids: list[int]) -> list[int] | TooLong | None:
-        if isinstance(text, Overlong):
-            return TooLong(f"{noun} {number} has more than {MAX_LINE_LENGTH:,} characters. Split it.")
-        if not isinstance(text, str):
-            raise TypeError(f"{noun} {number} is a {type(text).__name__}, not a string.")
+
+def _tokenize(loaded: LoadedModel, lines: Sequence[Line], first: int, noun: str) -> list[list[int] | TooLong | None]:
+    limit, texts = token_limit(loaded.model.config), [clean(line) if isinstance(line, str) else "" for line in lines]
+    encoded = loaded.tokenizer(texts, return_attention_mask=False, verbose=False)["input_ids"] if texts else []
+
+    def check(name: str, line: Line, text: str, ids: list[int]) -> list[int] | TooLong | None:
+        if isinstance(line, Overlong):
+            return _overlong(name)
         if len(ids) > limit:
-            return TooLong(f"{noun} {number} has {len(ids)} tokens, and the model takes at most {limit}. Split it.")
-        return ids if text.strip() else None
+            return TooLong(f"{name} has {len(ids)} tokens, and the model takes at most {limit}. Split it.")
+        return ids if text else None
 
-    return [check(number, *both) for number, both in enumerate(zip(texts, encoded, strict=True), first_number)]
+    rows = enumerate(zip(lines, texts, encoded, strict=True), first)
+    return [check(f"{noun} {number}", *row) for number, row in rows]
+
+
+def _overlong(name: str) -> TooLong:
+    return TooLong(f"{name} has more than {MAX_LINE_LENGTH:,} characters. Split it.")

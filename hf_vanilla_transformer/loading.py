@@ -15,7 +15,7 @@ from transformers.utils import logging
 from .errors import UserError
 from .model.classifier import VanillaTransformerForSequenceClassification
 from .model.configuration import VanillaTransformerConfig
-from .model.translation_pipeline import output_tokenizer
+from .model.translating import output_tokenizer
 from .model.translator import VanillaTransformerForConditionalGeneration
 from .registration import register
 

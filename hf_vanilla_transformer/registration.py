@@ -12,6 +12,20 @@ from .model.auto_classes import (
     VanillaTransformerForSequenceClassification,
     VanillaTransformerModel,
 )
+from .model.translation_pipeline import TASK_WITH_LANGUAGES
+from .trainer_patches import allow_batches_without_labels, keep_target_tokens
+
+
+class TaskAliases(dict[str, str]):
+    """The stock aliases, and `translation_XX_to_YY` for any two languages."""
+
+    def __contains__(self, task: object) -> bool:
+        return super().__contains__(task) or TASK_WITH_LANGUAGES.fullmatch(str(task)) is not None
+
+    def __missing__(self, task: str) -> str:
+        if task not in self:
+            raise KeyError(task)
+        return "translation"
 
 
 @functools.cache
@@ -24,5 +38,9 @@ def register() -> None:
 
     REMOVED_TASKS.pop("translation", None)  # While it is listed there, even a registered task is refused.
     PIPELINE_REGISTRY.register_pipeline("translation", TranslationPipeline, AutoModelForSeq2SeqLM, type="text")
+    PIPELINE_REGISTRY.task_aliases = TaskAliases(PIPELINE_REGISTRY.task_aliases)
     # This marker makes a pipeline save its code beside any model, Marian's too. Our config does that for ours.
     delattr(TranslationPipeline, "_registered_impl")
+
+    keep_target_tokens()
+    allow_batches_without_labels()

@@ -9,7 +9,7 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from hf_vanilla_transformer import load
-from hf_vanilla_transformer.model.remote_code import copy_code
+from hf_vanilla_transformer.model.remote_code import write_code
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     if arguments.model.resolve() == arguments.folder.resolve():
-        copy_code(arguments.folder)
+        write_code(arguments.folder)
         return
     # config.json goes on saying float32, so that is what `from_pretrained` and `pipeline()` compute in.
     load(arguments.model, device="cpu").save(arguments.folder)

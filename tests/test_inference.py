@@ -12,7 +12,7 @@ import hf_vanilla_transformer
 from hf_vanilla_transformer import UserError, classify, translate
 from hf_vanilla_transformer.cli import COMMANDS
 from hf_vanilla_transformer.cli.printing import one_line
-from hf_vanilla_transformer.data.streaming import as_they_arrive
+from hf_vanilla_transformer.data.streaming import as_they_arrive, in_even_groups
 
 SCRIPT = Path(sys.executable).with_name("vanilla-transformer")
 
@@ -88,3 +88,27 @@ def test_help_imports_no_torch(start):
 
 def test_every_public_name_exists():
     assert all(callable(getattr(hf_vanilla_transformer, name)) for name in hf_vanilla_transformer.__all__)
+
+
+@pytest.mark.parametrize("beams", [0, -1, 1.5, "4"])
+def test_an_impossible_number_of_beams_is_a_user_error(translator_folder, beams):
+    with pytest.raises(UserError, match="beams must be a whole number of at least 1"):
+        translate(translator_folder, ["one"], beams=beams)
+
+
+@pytest.mark.parametrize("value", [float("nan"), None, "a\ud800"], ids=ascii)
+def test_what_is_no_text_is_a_user_error(translator_folder, classifier_folder, value):
+    for function, folder in ((translate, translator_folder), (classify, classifier_folder)):
+        with pytest.raises(UserError, match="Text 2 "):
+            function(folder, ["one", value])
+
+
+def test_a_folder_with_a_plain_tokenizer_gets_its_input_cleaned(translator_folder, classifier_folder):
+    texts = ["forty seven", "\ufeffforty\xa0se\u200bven\r\n", "forty\t seven"]
+    assert len(set(translate(translator_folder, texts))) == 1
+    assert len({round(each.scores["있음"], 5) for each in classify(classifier_folder, texts)}) == 1
+
+
+def test_short_lines_are_answered_before_a_long_one_is_begun():
+    lines = ["a", "b", "c" * 3000, "d" * 3000, "e", "f" * 300_000, "g"]
+    assert ["".join(line[0] for line in group) for group in in_even_groups(lines, len)] == ["ab", "cde", "f", "g"]

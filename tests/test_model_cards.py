@@ -9,7 +9,7 @@ from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 from transformers import pipeline
 
-from hf_vanilla_transformer.model.remote_code import code_files
+from hf_vanilla_transformer.model.remote_code import CODE_FILE, stand_alone_code
 
 ROOT = Path(__file__).parents[1]
 MODELS = ["tatoeba-de-en", "chatbot-ko-emotion", "nsmc-sentiment"]
@@ -26,8 +26,8 @@ def test_a_model_is_small_and_stored_in_half_precision(folder):
 
 
 def test_a_model_carries_the_packages_code(folder):
-    carried, ours = ({file.name: file.read_bytes() for file in files} for files in (folder.glob("*.py"), code_files()))
-    assert carried == ours, f"Run: python scripts/pack_model.py {folder} {folder}"
+    carried = {file.name: file.read_text(encoding="utf-8") for file in folder.glob("*.py")}
+    assert carried == {CODE_FILE: stand_alone_code()}, f"Run: python scripts/pack_model.py {folder} {folder}"
 
 
 def test_a_cards_snippet_prints_what_the_card_says(folder, monkeypatch, capsys):

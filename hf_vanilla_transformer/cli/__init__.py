@@ -21,6 +21,11 @@ COMMANDS = (
 INTERRUPTED = 130  # The shell's status for Ctrl-C.
 
 
+class WarningFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vanilla-transformer", description="Train, run and look inside the 2017 Transformer, on your own data."
@@ -41,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     logger, handler = logging.getLogger("hf_vanilla_transformer"), logging.StreamHandler()
+    handler.setFormatter(WarningFormatter())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

@@ -23,6 +23,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     add("--label-map", metavar="FILE.json", help='rename or merge labels: {"old": "new"}')
     add("--no-header", action="store_true", help="the first row is data")
     add("--encoding", metavar="NAME", default="utf-8", help="of text files, such as cp949 (default: utf-8)")
+    add("--languages", nargs=2, metavar=("SOURCE", "TARGET"), help="codes such as de en, for the sentence splitter")
 
 
 def columns_from(arguments: argparse.Namespace) -> Columns:
@@ -40,6 +41,7 @@ def columns_from(arguments: argparse.Namespace) -> Columns:
         label_map=arguments.label_map,
         header=not arguments.no_header,
         encoding=arguments.encoding,
+        languages=arguments.languages,
     )
 
 

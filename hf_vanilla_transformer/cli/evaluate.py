@@ -4,7 +4,7 @@ import argparse
 import json
 
 from .columns import add_columns, add_data, columns_from
-from .options import Commands, add_beams, add_device, add_model
+from .options import Commands, add_beams, add_device, add_model, add_split
 from .printing import one_line
 
 
@@ -18,6 +18,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add_data(parser)
     add_columns(parser)
     add_beams(parser)
+    add_split(parser)
     parser.add_argument("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, such as none or char (default: 13a)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_device(parser)
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..training.evaluation import evaluate
     from ..training.metrics import SCORE_NAMES
 
-    options = {name: getattr(arguments, name) for name in ("beams", "tokenize", "device")}
+    options = {name: getattr(arguments, name) for name in ("beams", "tokenize", "split", "device")}
     scores = evaluate(arguments.model, arguments.data, columns_from(arguments), **options)
     if arguments.json:
         print(json.dumps(scores, ensure_ascii=False))

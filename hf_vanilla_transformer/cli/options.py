@@ -20,5 +20,10 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a GPU if there is one)")
 
 
+def add_split(parser: argparse.ArgumentParser) -> None:
+    meaning = "translate sentence by sentence (default: if the model learnt single sentences)"
+    parser.add_argument("--split", action=argparse.BooleanOptionalAction, help=meaning)
+
+
 def add_beams(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beams", type=positive_int, metavar="N", help="beam size (default: the model's own)")

@@ -5,9 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
+def unbroken(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
 def one_line(text: str) -> str:
     """Without line breaks and tabs, which would shift the lines or columns that follow."""
-    return " ".join(text.splitlines()).replace("\t", " ")
+    return unbroken(text).replace("\t", " ")
 
 
 def print_answers(answers: Iterable[Any], as_line: Callable[[Any], str]) -> int:

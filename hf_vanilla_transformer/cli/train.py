@@ -35,6 +35,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add("--token-dropout", type=float, metavar="X", help="the chance that an input token is left out")
     add("--adversarial-norm", type=float, metavar="X", help="learn each text again, its embeddings pushed this far")
     add("--piece-sharing", action=argparse.BooleanOptionalAction, help="a token learns from the tokens inside it")
+    add("--robust", action=argparse.BooleanOptionalAction, help="vary names, numbers and case (default: for prose)")
     add(
         "--max-length", type=positive_int, metavar="N", help="skip longer pairs, or shorten longer texts (default: 256)"
     )

@@ -2,8 +2,8 @@
 
 import argparse
 
-from .options import Commands, add_beams, add_device, add_model, positive_int
-from .printing import one_line, print_answers
+from .options import Commands, add_beams, add_device, add_model, add_split, positive_int
+from .printing import print_answers, unbroken
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -13,7 +13,10 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add_model(parser)
     parser.add_argument("file", nargs="?", metavar="FILE", help="one text a line (default: standard input)")
     add_beams(parser)
-    parser.add_argument("--batch-size", type=positive_int, default=32, metavar="N", help="lines at once (default: 32)")
+    add_split(parser)
+    parser.add_argument(
+        "--batch-size", type=positive_int, default=32, metavar="N", help="sentences at once (default: 32)"
+    )
     parser.add_argument("--encoding", metavar="NAME", default="utf-8", help="of the input (default: utf-8)")
     add_device(parser)
     return parser
@@ -22,5 +25,5 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> int:
     from ..inference import translate_file
 
-    options = {name: getattr(arguments, name) for name in ("beams", "batch_size", "encoding", "device")}
-    return print_answers(translate_file(arguments.model, arguments.file, **options), one_line)
+    options = {name: getattr(arguments, name) for name in ("beams", "batch_size", "split", "encoding", "device")}
+    return print_answers(translate_file(arguments.model, arguments.file, **options), unbroken)

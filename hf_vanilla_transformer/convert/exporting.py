@@ -8,7 +8,6 @@ from ..errors import UserError
 from ..loading import LoadedModel, ModelSource, load
 from ..model.generation import GenerationSettings
 from ..model.target_tokenizer import FOLDER as TARGET_TOKENIZER
-from . import ctranslate2_snippet as snippet
 from .extras import import_extra
 from .staging import new_folder
 
@@ -33,13 +32,14 @@ def export_model(
         if value not in choices:
             raise UserError(f"There is no {name} {value!r}. Choose from {', '.join(choices)}.")
     import_extra("ctranslate2", "ctranslate2", "Exporting")
+    from .ctranslate2_files import export_card, search_settings, write_program
     from .ctranslate2_weights import transformer_spec
 
     with new_folder(out) as folder:
         loaded = load(model_source, device="cpu")
         _refuse_inexpressible(loaded)
         spec = transformer_spec(loaded.model)
-        settings = _register_tokens(spec, loaded)
+        search = search_settings(loaded.model, *_register_tokens(spec, loaded))
         spec.validate()
         spec.optimize(quantization=quantization)
         spec.save(str(folder))
@@ -47,8 +47,8 @@ def export_model(
         loaded.tokenizer.save_pretrained(folder)
         if loaded.target_tokenizer is not loaded.tokenizer:
             loaded.target_tokenizer.save_pretrained(folder / TARGET_TOKENIZER)
-        (folder / "translate.py").write_text(snippet.command(loaded, settings), encoding="utf-8")
-        card = snippet.card(loaded, settings, Path(out).expanduser().as_posix(), quantization)
+        write_program(loaded, search, folder)
+        card = export_card(loaded, Path(out).expanduser(), quantization)
         (folder / "README.md").write_text(card, encoding="utf-8")
     return Path(out).expanduser()
 
@@ -69,8 +69,8 @@ def _refuse_inexpressible(loaded: LoadedModel) -> None:
             raise UserError(f"CTranslate2 cannot express {name}={value}. Take it out of generation_config.json.")
 
 
-def _register_tokens(spec: Any, loaded: LoadedModel) -> dict[str, Any]:
-    """CTranslate2 reads and writes tokens, not ids. Returns the search settings, which name tokens too."""
+def _register_tokens(spec: Any, loaded: LoadedModel) -> tuple[list[str], list[int]]:
+    """CTranslate2 reads and writes tokens, not ids. Returns the target's tokens, and its ids that have none."""
     config = loaded.model.config
     try:
         target: Any = loaded.target_tokenizer
@@ -91,4 +91,4 @@ def _register_tokens(spec: Any, loaded: LoadedModel) -> dict[str, Any]:
     # CTranslate2 would add an unknown token that is missing. Byte-level vocabularies have none, and need none.
     spec.config.unk_token = loaded.tokenizer.unk_token or spec.config.eos_token
     unused_ids = [index for index in range(config.target_vocab_size) if index not in target_names]
-    return snippet.search_settings(loaded.model, target_tokens, unused_ids)
+    return target_tokens, unused_ids

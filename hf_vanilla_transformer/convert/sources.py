@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from transformers import FSMTForConditionalGeneration, GenerationConfig, MarianM
 from transformers.utils import cached_file
 
 from ..errors import UserError
+from ..text.style import SourceStyle
 from .checkpoints import StateDict, read_state_dict, rename_parts, some, unreadable
 from .extras import import_extra
 from .layouts import FSMT, MARIAN, Layout
@@ -68,7 +69,7 @@ def _open_stock_model(name: str) -> Source:
         raise UserError(f"{name} is a vanilla_transformer model already. Use it as it is.")
     if model_type not in STOCK_MODELS:
         raise UserError(f"{name} has model_type {model_type!r}. Only marian and fsmt folders can be converted.")
-    layout, model_class, *tokenizer = STOCK_MODELS[model_type]
+    layout, model_class, *tokenizer_needs = STOCK_MODELS[model_type]
     model = _load_model(name, model_class)
     config = model.config
 
@@ -77,17 +78,28 @@ def _open_stock_model(name: str) -> Source:
             raise UserError(f"{name} has encoder_{size}={encoder} and decoder_{size}={decoder}. Ours must be equal.")
     if config.activation_function not in ACTIVATIONS:
         raise UserError(f"{name} has activation_function={config.activation_function!r}. Ours are {some(ACTIVATIONS)}.")
+    tokenizer = _load_tokenizer(name, *tokenizer_needs)
     settings = {name: getattr(config, name) for name in SAME_FIELDS} | dict(
         num_attention_heads=config.encoder_attention_heads,
         activation_function=ACTIVATIONS[config.activation_function],
         position_offset=config.pad_token_id + 1 if layout is FSMT else 0,
+        languages=_languages(config, tokenizer),
+        source_style=asdict(SourceStyle(prose=True, single_sentences=True)),  # Both families learn single sentences.
     )
     tensors = model.state_dict()
     if layout is MARIAN:
         tensors.pop("model.shared.weight", None)  # A third name for the two embeddings.
         tensors["final_logits_bias"] = tensors["final_logits_bias"].flatten()
     model.generation_config._from_model_config = False  # Or transformers may rebuild it from our config.
-    return Source(layout, tensors, settings, _load_tokenizer(name, *tokenizer), model.generation_config)
+    return Source(layout, tensors, settings, tokenizer, model.generation_config)
+
+
+def _languages(config: Any, tokenizer: Any) -> list[str] | None:
+    """FSMT's config names them, and Marian's tokenizer."""
+    codes = getattr(config, "langs", None) or [
+        getattr(tokenizer, f"{side}_lang", None) for side in ("source", "target")
+    ]
+    return list(codes) if len(codes) == 2 and all(isinstance(code, str) for code in codes) else None
 
 
 def _load_model(name: str, model_class: Any) -> Any:

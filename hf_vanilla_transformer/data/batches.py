@@ -1,24 +1,26 @@
 """Batches of similar length, sized in tokens (§5.1)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
 
 from .encoding import Encoded
-from .noise import Noise
+
+Change = Callable[[Encoded, np.random.Generator], Encoded]  # Gives the same rows in another form, such as with noise.
 
 
 class TokenBatches:
     """The rows of every training step. They depend on the seed and the step alone, so a run can resume anywhere.
 
-    A batch holds at most `batch_tokens` a side, padding included, or else a single row. Noise changes the lengths
-    in each epoch, and then that holds only nearly.
+    A batch holds at most `batch_tokens` a side, padding included, or else a single row. The changes are drawn
+    afresh in each epoch, and then that holds only nearly.
     """
 
-    def __init__(self, data: Encoded, batch_tokens: int, seed: int, noise: Noise | None = None) -> None:
-        self.data, self.seed, self.noise = data, seed, noise
-        ascending = np.sort(self._data_of(0).lengths)
+    def __init__(self, data: Encoded, batch_tokens: int, seed: int, *changes: Change) -> None:
+        self.data, self.seed, self.changes = data, seed, changes
+        self.first_epoch = self._changed(0)
+        ascending = np.sort(self.first_epoch.lengths)
         self.bounds = [0]  # Every epoch cuts its sorted rows at these places, and so has as many steps.
         while (start := self.bounds[-1]) < len(ascending):
             widths = ascending[start : start + batch_tokens]
@@ -31,16 +33,20 @@ class TokenBatches:
 
     def epoch(self, number: int) -> list[tuple[Encoded, np.ndarray]]:
         """For each step, the epoch's data and the rows to take from it."""
-        data, random = self._data_of(number), np.random.default_rng([self.seed, number, 0])
+        data = self._changed(number) if number else self.first_epoch
+        random = np.random.default_rng([self.seed, number, 0])
         shuffled = random.permutation(len(data.rows))
         rows = data.rows[shuffled[np.argsort(data.lengths[shuffled], kind="stable")]]
         return [(data, rows[self.bounds[index] : self.bounds[index + 1]]) for index in random.permutation(len(self))]
 
     def starting_at(self, step: int) -> Iterator[tuple[Encoded, np.ndarray]]:
-        """Without end."""
+        """Yields batches forever: the caller counts the steps."""
         first_epoch, done = divmod(step, len(self))
         for number in count(first_epoch):
             yield from self.epoch(number)[done if number == first_epoch else 0 :]
 
-    def _data_of(self, epoch: int) -> Encoded:
-        return self.noise(self.data, np.random.default_rng([self.seed, epoch, 1])) if self.noise else self.data
+    def _changed(self, epoch: int) -> Encoded:
+        data, random = self.data, np.random.default_rng([self.seed, epoch, 1])
+        for change in self.changes:
+            data = change(data, random)
+        return data

@@ -14,8 +14,7 @@ Row: TypeAlias = Sequence[Any]
 def as_text(cell: Any) -> str:
     """Stripped, composed (NFC) text. A missing value is empty; text such as `NA` or `007` is never reinterpreted."""
     if isinstance(cell, str):
-        # Files joined with `cat` keep their byte-order marks in the middle.
-        return normalize("NFC", cell.replace("\ufeff", "").replace("\r\n", "\n").strip())
+        return as_line(cell).replace("\r\n", "\n").strip()
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, float) and cell.is_integer():  # A workbook stores the label 1 as 1.0.
@@ -25,6 +24,11 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, list | dict | bytes):
         raise UserError(f"Expected text but found {reprlib.repr(cell)}. Choose a column with one text in each row.")
     return str(cell)
+
+
+def as_line(line: str) -> str:
+    """Composed (NFC) text with its indentation. Files joined with `cat` keep their byte-order marks in the middle."""
+    return normalize("NFC", line.replace("\ufeff", ""))
 
 
 def is_blank(row: Row) -> bool:

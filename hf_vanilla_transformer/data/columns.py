@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,7 @@ class Columns:
         label_map: Renames or merges labels: `{old: new}`, or a JSON file that holds that. Others stay as they are.
         header: Whether a delimited file or a workbook names its columns.
         encoding: That of a text file.
+        languages: The codes of a translator's source and target, such as `("de", "en")`.
     """
 
     source_column: str | int | None = None
@@ -34,10 +36,13 @@ class Columns:
     label_map: Mapping[str, str] | str | os.PathLike | None = None
     header: bool = True
     encoding: str = "utf-8"
+    languages: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         texts = self.text_columns
         object.__setattr__(self, "text_columns", (texts,) if isinstance(texts, str | int) else tuple(texts))
+        if self.languages is not None:
+            object.__setattr__(self, "languages", _language_codes(self.languages))
         if self.label_separator == "":
             raise UserError("--label-separator is empty. Give the character between two labels, such as a comma.")
         try:
@@ -62,3 +67,9 @@ class Columns:
         if not isinstance(renames, Mapping) or not all(isinstance(new, str | int) for new in renames.values()):
             raise UserError(f"--label-map {self.label_map} does not map each label to one label. {remedy}")
         return {as_text(old): as_text(new) for old, new in renames.items()}
+
+
+def _language_codes(codes: Sequence[str]) -> tuple[str, ...]:
+    if len(codes) != 2 or not all(re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*", str(code)) for code in codes):
+        raise UserError(f"--languages takes the codes of the source and the target, such as de en, not {codes!r}.")
+    return tuple(codes)

@@ -12,16 +12,18 @@ import torch
 from torch import Tensor
 
 from ..model.losses import IGNORED
+from ..text.cleaning import clean
 
 ROWS_AT_ONCE = 4096
 
 
-def texts_at(column: pa.ChunkedArray, rows: np.ndarray) -> Iterator[list[str]]:
+def texts_at(column: pa.ChunkedArray, rows: np.ndarray, cleaned: bool = False) -> Iterator[list[str]]:
     """The texts in the given ascending rows, some thousands at a time."""
     for start in range(0, len(rows), ROWS_AT_ONCE):
         some = rows[start : start + ROWS_AT_ONCE]
         # `take` joins a column's chunks first, so it gets only the slice that it needs.
-        yield column.slice(some[0], some[-1] - some[0] + 1).take(some - some[0]).to_pylist()
+        texts = column.slice(some[0], some[-1] - some[0] + 1).take(some - some[0]).to_pylist()
+        yield [*map(clean, texts)] if cleaned else texts
 
 
 class TokenColumn:
@@ -42,6 +44,24 @@ class TokenColumn:
         for row in range(0, len(self.lengths), ROWS_AT_ONCE):
             start, lengths = self.starts[row], self.lengths[row : row + ROWS_AT_ONCE]
             yield self.ids[start : start + lengths.sum()], lengths
+
+    def replacing(self, rows: np.ndarray, others: "TokenColumn") -> "TokenColumn":
+        """A copy in which the given ascending rows hold the sequences of `others`."""
+        is_new, lengths = np.zeros(len(self.lengths), bool), self.lengths.copy()
+        is_new[rows], lengths[rows] = True, others.lengths
+
+        def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            taken = 0
+            for row, (old_ids, old_lengths) in zip(range(0, len(lengths), ROWS_AT_ONCE), self.parts(), strict=True):
+                some = slice(row, row + ROWS_AT_ONCE)
+                new_places = is_new[some].repeat(lengths[some])
+                ids, count = np.empty(len(new_places), np.int32), new_places.sum()
+                ids[new_places] = others.ids[taken : taken + count]
+                ids[~new_places] = old_ids[~is_new[some].repeat(old_lengths)]
+                taken += count
+                yield ids, lengths[some]
+
+        return TokenColumn(parts())
 
     def padded(self, rows: np.ndarray, filler: int) -> tuple[Tensor, Tensor]:
         """Ids and the mask of the real ones, both (rows, longest)."""
@@ -77,16 +97,22 @@ class Encoded:
         return {"input_ids": ids, "attention_mask": mask, "labels": labels}
 
 
-def encode_pairs(table: pa.Table, rows: np.ndarray, tokenizer: Any, target_tokenizer: Any, max_length: int) -> Encoded:
+def encode_pairs(
+    table: pa.Table, rows: np.ndarray, tokenizer: Any, target_tokenizer: Any, max_length: int, cleaned: bool = True
+) -> Encoded:
     """Pairs with a side over `max_length` are left out: once cut, the sides would not say the same."""
-    sources, long_source = _encode(table["source"], rows, tokenizer, "text", max_length)
-    targets, long_target = _encode(table["target"], rows, target_tokenizer, "text_target", max_length)
+    sources, long_source = _encode(texts_at(table["source"], rows, cleaned), tokenizer, "text", max_length)
+    targets, long_target = _encode(
+        texts_at(table["target"], rows, cleaned), target_tokenizer, "text_target", max_length
+    )
     fitting = np.flatnonzero(~long_source & ~long_target)
     return Encoded(sources, targets, fitting, tokenizer.pad_token_id or 0, len(rows) - len(fitting))
 
 
-def encode_labelled(table: pa.Table, rows: np.ndarray, tokenizer: Any, labels: Tensor, max_length: int) -> Encoded:
-    texts, is_cut = _encode(table["text"], rows, tokenizer, "text", max_length)
+def encode_labelled(
+    table: pa.Table, rows: np.ndarray, tokenizer: Any, labels: Tensor, max_length: int, cleaned: bool = True
+) -> Encoded:
+    texts, is_cut = _encode(texts_at(table["text"], rows, cleaned), tokenizer, "text", max_length)
     return Encoded(texts, labels[rows], np.arange(len(rows)), tokenizer.pad_token_id or 0, int(is_cut.sum()))
 
 
@@ -100,14 +126,12 @@ def label_tensor(label_sets: Sequence[Sequence[str]], label2id: dict[str, int], 
     return torch.from_numpy(flags)
 
 
-def _encode(
-    column: pa.ChunkedArray, rows: np.ndarray, tokenizer: Any, side: str, max_length: int
-) -> tuple[TokenColumn, np.ndarray]:
+def _encode(column: Iterable[list[str]], tokenizer: Any, side: str, max_length: int) -> tuple[TokenColumn, np.ndarray]:
     """The ids, and which rows were cut to `max_length`. Those keep their last token, which is EOS."""
     is_cut = []
 
     def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for texts in texts_at(column, rows):
+        for texts in column:
             whole = tokenizer(**{side: texts}, return_attention_mask=False, verbose=False)["input_ids"]
             lengths = np.fromiter(map(len, whole), np.int32)
             is_cut.append(lengths > max_length)

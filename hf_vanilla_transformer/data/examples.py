@@ -61,7 +61,7 @@ def read_examples(task: str, data: Data, columns: Columns | None = None) -> Exam
     with _open_table(task, data, columns, skipped) as (table, name):
         pairs, multi_label = read_answers(task, select(task, table, columns, skipped), columns, skipped)
         types = [pa.string(), pa.list_(pa.string()) if multi_label else pa.string()]
-        stored, digest = _store(pairs, pa.schema(zip(FIELDS[task], types, strict=True)))
+        stored, digest = store_pairs(pairs, pa.schema(zip(FIELDS[task], types, strict=True)))
     examples = Examples(stored, multi_label, skipped, name, digest)
     if not len(stored):
         if skipped.keys() <= {"empty", "above the header"}:
@@ -105,7 +105,7 @@ def _open_table(task: str, data: Any, columns: Columns, skipped: Counter[str]) -
             yield read_table(file, columns, [*sides.inputs, sides.answer], skipped), name
 
 
-def _store(pairs: Iterator[Pair], schema: pa.Schema) -> tuple[pa.Table, str]:
+def store_pairs(pairs: Iterator[Pair], schema: pa.Schema) -> tuple[pa.Table, str]:
     """A memory-mapped table and its hash. Its file has no name, so even `kill -9` leaves nothing behind."""
     hashes = [hashlib.sha256(name.encode()) for name in schema.names]
     with tempfile.TemporaryFile() as file:

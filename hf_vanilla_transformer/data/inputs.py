@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .cells import as_text, is_blank
+from .cells import as_line, as_text, is_blank
 from .columns import Columns
 from .files import MAX_LINE_LENGTH, STANDARD_INPUT, File, open_file
 from .selection import Sides, join_texts
@@ -37,7 +37,7 @@ def read_inputs(
             yield from _row_texts(opened, columns)
         else:
             for number, line in enumerate(opened.lines(cut_overlong=True), 1):
-                yield Overlong(number) if len(line) > MAX_LINE_LENGTH else as_text(line)
+                yield Overlong(number) if len(line) > MAX_LINE_LENGTH else as_line(line) if line.strip() else ""
 
 
 def _row_texts(file: File, columns: Columns) -> Iterator[str | Overlong]:

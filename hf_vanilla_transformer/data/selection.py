@@ -30,7 +30,11 @@ class Sides:
         if task not in FIELDS:
             raise UserError(f"Unknown task {task!r}. Choose translation or classification.")
         flags: dict[str, dict[str, object]] = {
-            "translation": {"--source-column": columns.source_column, "--target-column": columns.target_column},
+            "translation": {
+                "--source-column": columns.source_column,
+                "--target-column": columns.target_column,
+                "--languages": columns.languages,
+            },
             "classification": {
                 "--text-column": columns.text_columns or None,
                 "--label-column": columns.label_column,

@@ -2,11 +2,12 @@
 
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 PATIENCE = 0.02  # Seconds to wait for one more item.
+LONG_TEXT, MOST_TEXT = 2000, 200_000  # Characters.
 _END = object()
 
 
@@ -41,3 +42,15 @@ def as_they_arrive(items: Iterator[Item], most: int) -> Iterator[list[Item]]:
         yield batch
     if isinstance(item, Exception):
         raise item
+
+
+def in_even_groups(items: list[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Cuts the list before a long text, so that the short ones ahead of it are answered first."""
+    start = total = 0
+    for index, item in enumerate(items):
+        is_first_long = length(item) > LONG_TEXT >= length(items[index - 1])
+        if index > start and (is_first_long or total + length(item) > MOST_TEXT):
+            yield items[start:index]
+            start, total = index, 0
+        total += length(item)
+    yield items[start:]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..errors import UserError
 from ..model.classifier import pool
-from .models import without_dropout
+from ..model.decoding import without_dropout
 from .passes import Ids, labels_compete
 
 logger = logging.getLogger(__name__)

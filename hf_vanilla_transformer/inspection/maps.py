@@ -155,7 +155,7 @@ def attention_maps(
         passes.check_length(loaded, len(target_ids), max_tokens, "translation")
     else:
         target_ids, outputs = passes.read_within(loaded, target, max_tokens, target=True)
-    (start,), _ = spell(loaded.target_tokenizer, [passes.start_id(loaded.model)], target=True)
+    (start,), _ = spell(loaded.target_tokenizer, [passes.start_token_id(loaded.model)], target=True)
     inputs = Sentence(outputs.text, (Token(start, None), *outputs.tokens[:-1]))
     found = passes.forced_pass(loaded.model, [source_ids], [target_ids])
     kinds = {

@@ -1,8 +1,6 @@
 """The model to look inside: a folder, a Hub id, a pipeline, or a model and its tokenizer."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from transformers import Pipeline, PreTrainedTokenizerBase
@@ -29,18 +27,6 @@ def open_model(source: Inspectable, task: Task | None = None, device: str | None
     raise UserError(
         f"Cannot look inside a {type(source).__name__}. Give a folder, a Hub id, a pipeline or (model, tokenizer)."
     )
-
-
-@contextmanager
-def without_dropout(model: Any) -> Iterator[None]:
-    """Evaluation mode for a while, so that a model in the middle of training can be inspected and then go on."""
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
 
 
 def check_index(index: int, count: int, name: str) -> int:

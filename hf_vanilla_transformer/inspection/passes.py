@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..errors import UserError
-from ..inference import Prediction, is_multi_label, threshold_of, token_limit
+from ..inference import Prediction, beam_options, is_multi_label, threshold_of, token_limit
 from ..loading import LoadedModel
-from ..model.decoding import decode
-from .models import without_dropout
+from ..model.decoding import decode, without_dropout
+from ..model.translating import start_token_id
+from ..text.cleaning import clean
 from .sentences import Sentence, Token, read, written
 
 Ids = Sequence[int]
@@ -19,6 +20,7 @@ Ids = Sequence[int]
 
 def read_within(loaded: LoadedModel, text: str, limit: int | None, *, target: bool = False) -> tuple[Ids, Sentence]:
     """A text's ids and sentence, unless it is longer than the model can read, or than `limit`."""
+    text = clean(text) if isinstance(text, str) else text  # `read` refuses anything else.
     ids, sentence = read(loaded.target_tokenizer if target else loaded.tokenizer, text, target=target)
     check_length(loaded, len(ids), limit, "target" if target else "text")
     return ids, sentence
@@ -37,21 +39,8 @@ def check_length(loaded: LoadedModel, length: int, limit: int | None, name: str)
 
 def translate(loaded: LoadedModel, sources: Sequence[Ids], beams: int | None) -> list[tuple[Ids, Sentence]]:
     """The finally chosen output for each source, from after the start token up to and with its end."""
-    if beams is not None and beams < 1:
-        raise UserError(f"beams is {beams}. Give 1 for greedy search, or more for beam search.")
-    model = loaded.model
-    options: dict[str, Any] = {} if beams is None else {"num_beams": beams}
-    with without_dropout(model):
-        outputs = decode(model, sources, **options)
-    eos = model.generation_config.eos_token_id
-    ends = set(eos if isinstance(eos, list) else [eos])
-    results: list[tuple[Ids, Sentence]] = []
-    for row, *_ in outputs:
-        row = row[: next((at + 1 for at, token_id in enumerate(row) if token_id in ends), len(row))]
-        while len(row) > 1 and row[-1] == model.config.pad_token_id and row[-1] not in ends:
-            row.pop()  # It was stopped at its length limit, before the others in its batch.
-        results.append((row, written(loaded.target_tokenizer, row)))
-    return results
+    options = beam_options(beams)
+    return [(row, written(loaded.target_tokenizer, row)) for row, *_ in decode(loaded.model, sources, **options)]
 
 
 @torch.no_grad()
@@ -62,7 +51,7 @@ def forced_pass(model: Any, sources: Sequence[Ids], targets: Sequence[Ids]) -> A
     is in each step's beam order, and mixes in hypotheses that were dropped later.
     """
     ids, mask = _batch(model, sources)
-    shifted, _ = _batch(model, [[start_id(model), *target[:-1]] for target in targets])
+    shifted, _ = _batch(model, [[start_token_id(model), *target[:-1]] for target in targets])
     with without_dropout(model):
         return model.base_model(
             input_ids=ids,
@@ -72,11 +61,6 @@ def forced_pass(model: Any, sources: Sequence[Ids], targets: Sequence[Ids]) -> A
             use_cache=False,
             return_dict=True,
         )
-
-
-def start_id(model: Any) -> int:
-    chosen = model.generation_config.decoder_start_token_id
-    return model.config.decoder_start_token_id if chosen is None else chosen
 
 
 @torch.no_grad()

@@ -1,5 +1,5 @@
-"""The code that travels with a saved model.
+"""The models as transformers classes.
 
-Every file here is copied into the saved folder as remote code, so it may import only torch,
-transformers and its siblings, and those as `from .x import y`.
+A saved folder carries this code, and the part of `text/` that it imports, joined into one file. So it may import only
+what comes with transformers, no two files may define the same name, and a relative import may not rename.
 """

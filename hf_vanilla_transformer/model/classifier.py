@@ -11,7 +11,7 @@ from transformers.utils import can_return_tuple
 from .attention_getters import AttentionGetters
 from .configuration import VanillaTransformerConfig
 from .losses import ItemCount, binary_cross_entropy, cross_entropy, squared_error
-from .masks import as_attention_mask
+from .masks import as_attention_mask, real_tokens
 from .modeling import VanillaTransformerModel
 from .pretrained import VanillaTransformerPreTrainedModel
 
@@ -50,7 +50,7 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
         """A copy, because the caller may still build a translator from the original."""
         config = copy.deepcopy(config)
         config.decoder_layers, config.decoder_vocab_size = 0, None
-        config.decoder_start_token_id = None
+        config.decoder_start_token_id = config.languages = config.source_style = None
         for name in ("bos_token_id", "eos_token_id"):
             if isinstance(token_id := getattr(config, name), int) and token_id >= config.vocab_size:
                 setattr(config, name, None)  # It belonged to the target vocabulary.
@@ -68,7 +68,8 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
     ) -> SequenceClassifierOutput:
         """Returns raw logits of shape (batch, num_labels), and the loss if there are labels."""
         if self.config.fixed_length is not None:
-            inputs_embeds = self._padded_in_plain_sight(input_ids, inputs_embeds, self.config.fixed_length)
+            tokens = self.model.encoder.look_up(input_ids, inputs_embeds)
+            inputs_embeds = self._padded_in_plain_sight(tokens, real_tokens(attention_mask), self.config.fixed_length)
             input_ids = attention_mask = None
         encoded = self.model(input_ids, attention_mask, inputs_embeds=inputs_embeds, return_dict=True, **kwargs)
         states = encoded.last_hidden_state
@@ -83,9 +84,11 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
             attentions=encoded.attentions,
         )
 
-    def _padded_in_plain_sight(self, input_ids: Tensor | None, inputs_embeds: Tensor | None, fixed: int) -> Tensor:
+    def _padded_in_plain_sight(self, tokens: Tensor, real: Tensor | None, fixed: int) -> Tensor:
         """Pad to `fixed_length` and use no mask, for a converted classifier that was trained that way."""
-        tokens = self.model.encoder.look_up(input_ids, inputs_embeds)
+        if real is not None:  # Its padding was always on the right.
+            order = real.logical_not().int().argsort(dim=1, stable=True)
+            tokens = tokens.gather(1, order[..., None].expand_as(tokens))
         length = tokens.shape[1]
         if length > fixed:
             raise ValueError(f"The text has {length} tokens, but fixed_length is {fixed}.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from transformers import PreTrainedConfig
 
-from .remote_code import add_references, code_files, copy_code, hide_pipeline_reference
+from .remote_code import CODE_FILE, add_references, hide_pipeline_reference, write_code
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": dict(encoder_layers=4, decoder_layers=4, d_model=128, d_ff=256, num_attention_heads=4),
@@ -42,7 +42,7 @@ SWITCHES = (
     "output_bias",
     "scale_embedding",
 )
-FORMAT_VERSION = 1  # Of a saved folder. Raise it when older code would misread one.
+FORMAT_VERSION = 2  # Of a saved folder. Raise it when older code would misread one.
 
 
 class VanillaTransformerConfig(PreTrainedConfig):
@@ -79,6 +79,10 @@ class VanillaTransformerConfig(PreTrainedConfig):
     eos_token_id: int | list[int] | None = 2
     decoder_start_token_id: int | None = None
     format_version: int = FORMAT_VERSION
+
+    # What the text layer knows of a translator. `train` and `convert` fill these in.
+    languages: list[str] | None = None
+    source_style: dict[str, Any] | None = None
 
     # Only converted checkpoints depart from the paper in these.
     activation_function: str = "relu"
@@ -191,10 +195,9 @@ class VanillaTransformerConfig(PreTrainedConfig):
     def save_pretrained(self, save_directory: str | os.PathLike, push_to_hub: bool = False, **kwargs: Any) -> None:
         """Save the settings, and the code that lets the folder load without this package."""
         os.makedirs(save_directory, exist_ok=True)
-        copy_code(save_directory)
+        write_code(save_directory)
         super().save_pretrained(save_directory, push_to_hub, **kwargs)
 
     def _get_files_timestamps(self, working_dir: str | os.PathLike) -> dict[str, float]:
         # `save_pretrained(push_to_hub=True)` uploads only what is new since this call, which comes after our copy.
-        ours = {source.name for source in code_files()}
-        return {name: time for name, time in super()._get_files_timestamps(working_dir).items() if name not in ours}
+        return {name: time for name, time in super()._get_files_timestamps(working_dir).items() if name != CODE_FILE}

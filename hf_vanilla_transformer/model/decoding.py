@@ -1,6 +1,7 @@
 """Many sources in, their translations out: by our beam search where the settings allow, or else by `generate()`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -40,15 +41,29 @@ def sorted_batches(
         yield indexes, ids, (torch.arange(width, device=device) < lengths[:, None]).long()
 
 
+@contextmanager
+def without_dropout(model: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode for a while, so that a model in the middle of training can answer and then go on."""
+    training = [module for module in model.modules() if module.training]
+    if training:
+        model.eval()
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 @torch.inference_mode()
 def decode(
     model: Any, sources: Sequence[Sequence[int]], batch_size: int = BATCH_SIZE, **options: Any
 ) -> list[list[list[int]]]:
     """For each source, the ids of its translations: one, unless `num_return_sequences` asks for more."""
     results: list[list[list[int]]] = [[] for _ in sources]
-    for indexes, ids, mask in sorted_batches(sources, batch_size, model.config.pad_token_id, model.device):
-        for index, translations in zip(indexes, _decode_batch(model, ids, mask, options), strict=True):
-            results[index] = translations
+    with without_dropout(model):
+        for indexes, ids, mask in sorted_batches(sources, batch_size, model.config.pad_token_id, model.device):
+            for index, translations in zip(indexes, _decode_batch(model, ids, mask, options), strict=True):
+                results[index] = translations
     return results
 
 
@@ -56,7 +71,9 @@ def _decode_batch(model: Any, ids: Tensor, mask: Tensor, options: dict[str, Any]
     if (settings := _settings_for_search(model, options)) is None:
         output = model.generate(input_ids=ids, attention_mask=mask, **options)
         sequences = output if isinstance(output, Tensor) else output.sequences
-        return sequences[:, 1:].unflatten(0, (len(ids), -1)).tolist()
+        settings = GenerationSettings(model, options.get("generation_config"), options)
+        rows = sequences[:, 1:].unflatten(0, (len(ids), -1)).tolist()
+        return [[_without_padding(translation, settings) for translation in row] for row in rows]
 
     lengths = mask.sum(dim=1)
     if settings.fixes_length:
@@ -74,6 +91,16 @@ def _decode_batch(model: Any, ids: Tensor, mask: Tensor, options: dict[str, Any]
         eos_id=settings.get("eos_token_id", -1),
     )
     return [[translation] for translation in search.run()]
+
+
+def _without_padding(ids: list[int], settings: GenerationSettings) -> list[int]:
+    """`generate()` pads what follows the end token, and a sentence that reached its length limit early."""
+    eos = settings.get("eos_token_id")
+    ends = set(eos if isinstance(eos, list) else [eos])
+    ids = ids[: next((at + 1 for at, token_id in enumerate(ids) if token_id in ends), len(ids))]
+    while len(ids) > 1 and ids[-1] == settings.get("pad_token_id") and ids[-1] not in ends:
+        ids.pop()
+    return ids
 
 
 def _settings_for_search(model: Any, options: dict[str, Any]) -> GenerationSettings | None:

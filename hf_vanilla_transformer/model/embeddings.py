@@ -18,8 +18,11 @@ class PositionalEncoding(nn.Module):
         self.sinusoids = sinusoids
         self.offset = offset
 
-    def forward(self, embeddings: Tensor, start: int = 0) -> Tensor:
-        """Add positions `start`, `start` + 1, … to embeddings of shape (batch, length, d_model)."""
+    def forward(self, embeddings: Tensor, start: int = 0, real: Tensor | None = None) -> Tensor:
+        """Add positions `start`, `start` + 1, … to embeddings of shape (batch, length, d_model).
+
+        real: (batch, start + length), False at padding. Padding takes up no position, wherever it stands.
+        """
         end = start + embeddings.shape[-2]
         if end > self.max_length:
             raise ValueError(
@@ -27,7 +30,11 @@ class PositionalEncoding(nn.Module):
                 "Shorten it, or raise that limit: the sinusoids have no weights to retrain."
             )
         positions = torch.arange(start, end, device=embeddings.device)
-        return embeddings + self.encode(positions).to(embeddings.dtype)
+        if real is None:
+            return embeddings + self.encode(positions).to(embeddings.dtype)
+        positions = torch.where(real[:, start:end], real.cumsum(dim=1)[:, start:end] - 1, positions)  # (batch, length)
+        table = self.encode(torch.arange(end, device=embeddings.device)).to(embeddings.dtype)
+        return embeddings + nn.functional.embedding(positions, table)
 
     def encode(self, positions: Tensor) -> Tensor:
         """(length,) → (length, d_model), in fp32 because half precision cannot hold a large angle."""

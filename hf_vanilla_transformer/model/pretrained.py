@@ -1,8 +1,9 @@
 """What transformers needs of every model here: initial weights, tied weights and resizing."""
 
-from typing import cast
+from collections.abc import Mapping
+from typing import Any, cast
 
-from torch import nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
 
@@ -40,6 +41,13 @@ class VanillaTransformerPreTrainedModel(PreTrainedModel):
         if all_submodels:
             return super().get_expanded_tied_weights_keys(all_submodels=True)
         return dict(self._tied_weights_keys or {})
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False) -> Any:
+        """A saved file holds a tied weight under one of its names. Trainer would report the others as missing."""
+        weights = dict(self.named_parameters(remove_duplicate=False))
+        given = {id(weights[name]): tensor for name, tensor in state_dict.items() if name in weights}
+        tied = {name: given[id(weight)] for name, weight in weights.items() if id(weight) in given}
+        return super().load_state_dict(tied | dict(state_dict), strict, assign)
 
     def resize_token_embeddings(
         self, new_num_tokens: int | None = None, pad_to_multiple_of: int | None = None, mean_resizing: bool = True

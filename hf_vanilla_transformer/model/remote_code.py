@@ -1,15 +1,15 @@
 """What lets a saved folder stand alone: a copy of this code, and references to it in `config.json`."""
 
+import functools
 import os
-import shutil
 import warnings
 from pathlib import Path
 from typing import Any
 
-from transformers.dynamic_module_utils import get_relative_import_files
+from ..one_file import HEADER, as_one_file
 
-# Every reference goes through one file, so transformers fetches all the code whichever class is asked for.
-ENTRY = "auto_classes"
+ENTRY = "modeling_vanilla_transformer"
+CODE_FILE = f"{ENTRY}.py"
 AUTO_CLASSES = {
     "AutoConfig": "VanillaTransformerConfig",
     "AutoModel": "VanillaTransformerModel",
@@ -19,20 +19,19 @@ AUTO_CLASSES = {
 RUNS_FROM_PACKAGE = __name__.startswith("hf_vanilla_transformer.")
 
 
-def code_files() -> set[Path]:
-    entry = Path(__file__).with_name(f"{ENTRY}.py")
-    return {entry, *map(Path, get_relative_import_files(entry))}
+@functools.cache
+def stand_alone_code() -> str:
+    """Outside the package, this file is that code already."""
+    here = Path(__file__)
+    return as_one_file(here.with_name("auto_classes.py")) if RUNS_FROM_PACKAGE else here.read_text(encoding="utf-8")
 
 
-def copy_code(folder: str | os.PathLike) -> None:
-    holds_a_model = Path(folder, f"{ENTRY}.py").exists()
-    for source in code_files():
-        copy = Path(folder, source.name)
-        # A student may well have an attention.py of their own.
-        if not holds_a_model and copy.exists() and copy.read_bytes() != source.read_bytes():
-            backup = copy.rename(f"{copy}.bak")
-            warnings.warn(f"The model's code needs the name {copy}, so that file is now {backup}.", stacklevel=2)
-        shutil.copyfile(source, copy)
+def write_code(folder: str | os.PathLike) -> None:
+    path = Path(folder, CODE_FILE)
+    if path.exists() and not path.read_bytes().startswith(HEADER.strip().encode()):
+        backup = path.rename(f"{path}.bak")
+        warnings.warn(f"The model's code needs the name {path}, so that file is now {backup}.", stacklevel=2)
+    path.write_text(stand_alone_code(), encoding="utf-8")
 
 
 def add_references(settings: dict[str, Any]) -> dict[str, Any]:

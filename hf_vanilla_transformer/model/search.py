@@ -57,7 +57,8 @@ class BeamSearch:
     def _next_log_probs(self) -> Tensor:
         """(sentences, beams, vocabulary)"""
         count, beams, length = self.tokens.shape
-        states = self.decoder.embed(self.tokens[:, :, -1].reshape(-1, 1), start=length - 1).view(count, beams, -1)
+        last = self.decoder.embed_tokens(self.tokens[:, :, -1].reshape(-1, 1))
+        states = self.decoder.embed(last, start=length - 1).view(count, beams, -1)
         masks = self.ancestors[:, None], self.source_mask
         is_eager = states.is_cpu and count > 1  # For so few queries a head, equation 1 beats a CPU's fused kernel.
         for layer, caches in zip(self.decoder.layers, self.caches, strict=True):

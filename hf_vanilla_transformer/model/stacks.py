@@ -15,7 +15,7 @@ from .configuration import VanillaTransformerConfig
 from .cpu_kernels import Dropout, as_computed
 from .embeddings import PositionalEncoding
 from .layers import DecoderLayer, EncoderLayer
-from .masks import as_attention_mask, hide_future
+from .masks import as_attention_mask, hide_future, real_tokens
 from .pretrained import VanillaTransformerPreTrainedModel
 
 
@@ -50,21 +50,23 @@ class Stack(VanillaTransformerPreTrainedModel):
         self.final_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps) if has_final_norm else nn.Identity()
         self.post_init()
 
-    def embed(self, input_ids: Tensor | None, inputs_embeds: Tensor | None = None, start: int = 0) -> Tensor:
-        """Dropout(embedding × √d_model + position) (§3.4, §5.4): (batch, length) → (batch, length, d_model)."""
-        tokens = self.look_up(input_ids, inputs_embeds)
-        if tokens.dim() != 3 or tokens.shape[1] == 0:
-            raise ValueError(f"The input must be (batch, length), at least 1 long, not {tuple(tokens.shape[:-1])}.")
-        return self.dropout(as_computed(self.embed_positions(tokens * self.embed_scale, start)))
+    def embed(self, tokens: Tensor, start: int = 0, mask: Tensor | None = None) -> Tensor:
+        """Dropout(embedding × √d_model + position) (§3.4, §5.4), for tokens of shape (batch, length, d_model)."""
+        return self.dropout(as_computed(self.embed_positions(tokens * self.embed_scale, start, real_tokens(mask))))
 
     def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
+        """(batch, length) → (batch, length, d_model)"""
         prefix = self.input_prefix
         if input_ids is not None and inputs_embeds is None:
             check_ids(input_ids, self.embed_tokens.weight.shape[0], f"{prefix}input_ids")
-            return self.embed_tokens(input_ids.long())
-        if inputs_embeds is not None and input_ids is None:
-            return inputs_embeds
-        raise ValueError(f"Pass exactly one of {prefix}input_ids and {prefix}inputs_embeds.")
+            tokens = self.embed_tokens(input_ids.long())
+        elif inputs_embeds is not None and input_ids is None:
+            tokens = inputs_embeds
+        else:
+            raise ValueError(f"Pass exactly one of {prefix}input_ids and {prefix}inputs_embeds.")
+        if tokens.dim() != 3 or tokens.shape[1] == 0:
+            raise ValueError(f"The input must be (batch, length), at least 1 long, not {tuple(tokens.shape[:-1])}.")
+        return tokens
 
     def is_on(self, name: str, argument: bool | None) -> bool:
         """A switch such as `output_attentions`: the argument if there is one, or else the config's value."""
@@ -91,9 +93,10 @@ class Encoder(Stack):
     ) -> BaseModelOutput:
         keep_weights = self.is_on("output_attentions", output_attentions)
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
-        states = self.embed(input_ids, inputs_embeds)
-        check_mask(attention_mask, states.shape[0], states.shape[1], "attention_mask")
+        tokens = self.look_up(input_ids, inputs_embeds)
+        check_mask(attention_mask, tokens.shape[0], tokens.shape[1], "attention_mask")
         mask = as_attention_mask(attention_mask)
+        states = self.embed(tokens, mask=mask)
 
         layer_inputs, attentions = [], []
         for layer in self.layers:
@@ -139,12 +142,13 @@ class Decoder(Stack):
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
         cache = self._choose_cache(past_key_values if cache is None else cache, use_cache)
         start = 0 if cache is None else int(cache.get_seq_length())
-        states = self.embed(input_ids, inputs_embeds, start)
+        tokens = self.look_up(input_ids, inputs_embeds)
 
-        batch_size, length = states.shape[:2]
+        batch_size, length = tokens.shape[:2]
         key_count = length if cache is None else cache.get_mask_sizes(length, 0)[0]
         check_mask(attention_mask, batch_size, key_count, "decoder_attention_mask")
         check_mask(encoder_attention_mask, batch_size, encoder_hidden_states.shape[1], "attention_mask")
+        states = self.embed(tokens, start, attention_mask)
         mask = hide_future(attention_mask, torch.arange(start, start + length, device=states.device), key_count)
         memory_mask = as_attention_mask(encoder_attention_mask)
 

@@ -3,39 +3,32 @@
 # The base class types its stages for one text at a time, and its loading switches as None.
 # mypy: disable-error-code="override,assignment"
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from transformers import Pipeline, PreTrainedTokenizerBase
+import torch
+from transformers import Pipeline
 
-from .decoding import BATCH_SIZE, decode
+from ..errors import UserError
+from ..text.cleaning import NotTextError, require_text
+from ..text.sentences import primary_language
+from ..text.translating import Hypothesis, logger
+from .decoding import BATCH_SIZE
+from .translating import output_tokenizer, require_count, start_token_id, text_translator
 
 Options = dict[str, Any]
-Translations = list[dict[str, str]]
-
-
-def output_tokenizer(model: Any, tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
-    """The tokenizer that reads a translator's output ids."""
-    if (own := getattr(model, "target_tokenizer", None)) is not None:
-        return own
-    source_size = model.config.vocab_size
-    target_size = getattr(model.config, "decoder_vocab_size", None) or source_size
-    # Marian's and FSMT's tokenizers hold both vocabularies; a plain tokenizer.json holds one.
-    if target_size != source_size and tokenizer.is_fast:
-        raise ValueError(
-            f"This model reads {source_size} tokens and writes {target_size}, but has no target tokenizer. "
-            "Save one in the model's target_tokenizer subfolder, or set model.target_tokenizer."
-        )
-    return tokenizer
+Translations = list[dict[str, Any]]
+TASK_WITH_LANGUAGES = re.compile(r"translation_([\w-]+?)_to_([\w-]+)")
 
 
 class TranslationPipeline(Pipeline):
-    """A text or a list of texts → `[{"translation_text": ...}, ...]`. A blank text gives an empty one.
+    """A text or a list of texts → `[{"translation_text": ...}, ...]`.
 
-    `truncation=True` cuts a text that is too long for the model. Other keywords are those of `generate()`, whether
-    they are given here or with a call. With `num_return_sequences`, each text of a list gets a list.
-    Each stage works on many texts at once, so that they can be sorted into batches of similar length.
+    `docs/model.md` lists the keywords. The others are those of `generate()`, whether they are given here or with a
+    call. With `num_return_sequences`, each text of a list gets a list.
+    Each stage works on many texts at once, so that their sentences can be sorted into batches of similar length.
     """
 
     tokenizer: Any
@@ -44,6 +37,9 @@ class TranslationPipeline(Pipeline):
 
     def __init__(self, model: Any, *args: Any, target_tokenizer: Any = None, **kwargs: Any) -> None:
         kwargs.pop("local_files_only", None)  # `pipeline()` reads it and passes it on.
+        if named := TASK_WITH_LANGUAGES.fullmatch(kwargs.get("task") or ""):
+            own = (getattr(model.config, "task_specific_params", None) or {}).get(named[0], {})  # T5's has its prefix.
+            kwargs = {"src_lang": named[1], "tgt_lang": named[2], **own, **kwargs}
         super().__init__(model, *args, **kwargs)
         if target_tokenizer is not None:
             model.target_tokenizer = target_tokenizer
@@ -52,14 +48,15 @@ class TranslationPipeline(Pipeline):
     def __call__(self, inputs: Any, *, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
         """A generator or a dataset of texts gives an iterator, with a list for each text."""
         options = {"batch_size": batch_size or self._batch_size or BATCH_SIZE, **kwargs}
-        if isinstance(inputs, str):
-            return self._translate([inputs], **options)[0]
+        require_count("batch_size", options["batch_size"])
         if isinstance(inputs, list | tuple):
             results = self._translate(list(inputs), **options) if inputs else []
             return [result[0] if len(result) == 1 else result for result in results]
-        if isinstance(inputs, dict | bytes) or not (isinstance(inputs, Iterable) or hasattr(inputs, "__getitem__")):
-            raise TypeError(f"The translation pipeline takes text, not {type(inputs).__name__}.")
-        return self._stream(iter(inputs), options)
+        if isinstance(inputs, dict | bytes):
+            raise NotTextError(f"The translation pipeline takes text, not {type(inputs).__name__}.")
+        if isinstance(inputs, str) or not (isinstance(inputs, Iterable) or hasattr(inputs, "__getitem__")):
+            return self._translate([inputs], **options)[0]
+        return self._stream((require_text(text, f"Text {number}") for number, text in enumerate(inputs, 1)), options)
 
     def _stream(self, texts: Iterator[str], options: Options) -> Iterator[Translations]:
         while batch := list(islice(texts, options["batch_size"])):
@@ -70,29 +67,59 @@ class TranslationPipeline(Pipeline):
         return self.run_single(texts, *map(dict.__or__, stored, self._sanitize_parameters(**options)))
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[Options, Options, Options]:
-        def take(*names: str) -> Options:
-            return {name: parameters.pop(name) for name in names if name in parameters}
+        parameters = {**parameters.pop("generate_kwargs", {}), **parameters}
+        parameters.pop("padding", None)  # Each batch is padded as it needs, and padding changes no translation.
+        source, target = parameters.pop("src_lang", None), parameters.pop("tgt_lang", None)
+        self._check_languages(source, target)
+        if source:
+            parameters["language"] = source
+        if "truncation" in parameters:
+            parameters["truncation"] = parameters["truncation"] not in (False, None, "do_not_truncate")
+        form: Options = {
+            name: parameters.pop(name)
+            for name in ("return_tensors", "return_text", "return_scores")
+            if name in parameters
+        }
+        if "return_scores" in form:
+            parameters["scores"] = form["return_scores"]
+        return {}, parameters, form
 
-        encoding, decoding = take("truncation"), take("clean_up_tokenization_spaces")
-        return encoding, {**parameters.pop("generate_kwargs", {}), **parameters}, decoding
+    def _check_languages(self, *given: str | None) -> None:
+        if any(given) and hasattr(self.tokenizer, "set_src_lang_special_tokens"):  # As mBART's and NLLB's have.
+            raise UserError(
+                'src_lang and tgt_lang would not reach this multilingual model. Use the task "translation", set '
+                "tokenizer.src_lang, and pass the target language's token as forced_bos_token_id."
+            )
+        own = getattr(self.model.config, "languages", None) or []
+        for code, trained in zip(given, own, strict=False):
+            asked, known = primary_language(code or trained), primary_language(trained)
+            if asked != known and len(asked) == len(known):  # deu may well be de.
+                logger.warning(
+                    "This model translates from %s to %s, whatever is asked: %s changes nothing.", *own, code
+                )
 
-    def preprocess(self, texts: list[str], truncation: bool | str = False) -> list[list[int] | None]:
-        for text in texts:
-            if not isinstance(text, str):
-                raise TypeError(f"The translation pipeline takes text, not {type(text).__name__}.")
-        limit = self.tokenizer.model_max_length
-        limit = min(limit, getattr(self.model.config, "max_position_embeddings", limit))
-        cut = {"truncation": truncation, "max_length": limit} if truncation else {}
-        sources = self.tokenizer(texts, return_attention_mask=False, **cut)["input_ids"]
-        return [ids if text.strip() else None for text, ids in zip(texts, sources, strict=True)]
+    def preprocess(self, texts: list[str]) -> list[str]:
+        return texts  # The text layer may tokenise a sentence more than once, so it does that itself.
 
-    def _forward(self, sources: list[list[int] | None], **options: Any) -> list[list[list[int]]]:
-        outputs = iter(decode(self.model, [ids for ids in sources if ids is not None], **options))
-        nothing: list[list[int]] = [[]] * (options.get("num_return_sequences") or 1)
-        return [nothing if ids is None else next(outputs) for ids in sources]
+    def _forward(self, texts: list[str], prefix: str | None = None, **options: Any) -> list[list[Hypothesis]]:
+        if prefix is None:
+            prefix = getattr(self, "prefix", None) or getattr(self.model.config, "prefix", None) or ""
+        return text_translator(self.model, self.tokenizer, prefix=prefix, **options).translate(texts)
 
-    def postprocess(self, outputs: list[list[list[int]]], **options: Any) -> list[Translations]:
-        read: Any = self.target_tokenizer.decode
-        return [
-            [{"translation_text": read(ids, skip_special_tokens=True, **options)} for ids in row] for row in outputs
-        ]
+    def postprocess(
+        self,
+        outputs: list[list[Hypothesis]],
+        return_tensors: bool = False,
+        return_text: bool = False,
+        return_scores: bool = False,
+    ) -> list[Translations]:
+        """As in transformers 4, the ids take the text's place. `return_text` keeps it beside them."""
+
+        def record(hypothesis: Hypothesis) -> dict[str, Any]:
+            fields: dict[str, Any] = {"translation_text": hypothesis.text} if return_text or not return_tensors else {}
+            if return_tensors:
+                ids = hypothesis.token_ids or self.target_tokenizer(text_target=hypothesis.text)["input_ids"]
+                fields["translation_token_ids"] = torch.tensor([start_token_id(self.model), *ids])
+            return fields | ({"score": hypothesis.score} if return_scores else {})
+
+        return [[record(hypothesis) for hypothesis in row] for row in outputs]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers import EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
@@ -59,8 +60,13 @@ class VanillaTransformerForConditionalGeneration(
         """
         if decoder_input_ids is None and decoder_inputs_embeds is None:
             if labels is None:
-                raise ValueError("Pass labels or decoder_input_ids. To translate, call generate().")
+                raise ValueError(
+                    "Pass labels or decoder_input_ids. To translate, call generate(), "
+                    "or give Seq2SeqTrainer predict_with_generate=True."
+                )
             decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+        if labels is not None and decoder_input_ids is not None and decoder_attention_mask is None:
+            decoder_attention_mask = self._left_padding_mask(labels, decoder_input_ids)
 
         outputs = self.model(
             input_ids,
@@ -93,4 +99,17 @@ class VanillaTransformerForConditionalGeneration(
         if start is None:
             raise ValueError("The decoder has no token to start from. Set config.decoder_start_token_id.")
         shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=start)
+        counted = (labels != IGNORED).cumsum(dim=1)
+        # With padding on the left, the start token moves up to the first label.
+        shifted = shifted.masked_fill(counted == 0, IGNORED).masked_fill((counted == 1) & (labels != IGNORED), start)
         return shifted.masked_fill(shifted == IGNORED, self.config.pad_token_id or 0)
+
+    def _left_padding_mask(self, labels: Tensor, decoder_input_ids: Tensor) -> Tensor | None:
+        """No collator makes a mask for the decoder, because padding on the right needs none."""
+        if labels.shape != decoder_input_ids.shape or self.config.decoder_start_token_id is None:
+            return None
+        if not (torch.compiler.is_compiling() or labels.is_meta or (labels[:, 0] == IGNORED).any()):
+            return None
+        # A row with decoder inputs of the caller's own may ignore a prompt's labels, and has no padding there.
+        is_own = (decoder_input_ids != self.prepare_decoder_input_ids_from_labels(labels)).any(dim=1, keepdim=True)
+        return is_own | ((labels != IGNORED).cumsum(dim=1) > 0)

@@ -8,18 +8,27 @@ from huggingface_hub import ModelCardData
 
 from ..loading import KINDS, LoadedModel
 from ..markdown import code_block, escape, table
+from ..model.translating import source_style
+from ..text.sentences import primary_language
 from .metrics import SCORE_NAMES, Scores
+from .prose import describe_sources
 from .recipe import ADAM_BETAS, ADAM_EPSILON
 from .record import Record
+from .robustness import WAYS, Figures, describe_way
 from .run_folder import CARD_FILE, CONFUSION_FILE, CURVES_FILE
 
 PIPELINES = {"translation": "translation", "classification": "text-classification"}
 
 
 def write_card(loaded: LoadedModel, record: Record, folder: Path, final_path: Path) -> None:
+    config = loaded.model.config
     header = ModelCardData(
-        library_name="transformers", pipeline_tag=PIPELINES[record.task], tags=["vanilla-transformer"]
+        library_name="transformers",
+        pipeline_tag=PIPELINES[record.task],
+        tags=["vanilla-transformer"],
+        language=[*dict.fromkeys(map(primary_language, config.languages or []))] or None,
     )
+    sources = [describe_sources(style, record.settings.robust)] if (style := source_style(config)) else []
     sections = [
         f"---\n{header.to_yaml()}\n---",
         f"# {escape(final_path.resolve().name)}",
@@ -30,8 +39,9 @@ def write_card(loaded: LoadedModel, record: Record, folder: Path, final_path: Pa
         "Without the package, leave out its import and pass `trust_remote_code=True`.",
         "## Scores",
         *_scores(record.scores or {}),
+        *_robustness(record.robustness or {}),
         "## Data",
-        "\n".join(f"- {escape(line)}" for line in record.summary),
+        "\n".join(f"- {escape(line)}" for line in [*record.summary, *sources]),
         "## Training",
         table(["Setting", "Value"], _settings(loaded, record).items()),
         f"![Learning curves]({CURVES_FILE})",
@@ -82,6 +92,17 @@ def _scores(scores: Scores) -> list[str]:
     return parts
 
 
+def _robustness(ways: dict[str, Figures]) -> list[str]:
+    rows = [[WAYS[way], describe_way(figures), figures["texts"]] for way, figures in ways.items()]
+    parts = [
+        "### Text as people write it",
+        "Validation pairs, rewritten in each way that applies to them. Capitals are scored without regard to case. "
+        "A link or a number that the model does not place is added at the end of its sentence.",
+        table(["Written as", "Result", "Texts"], rows),
+    ]
+    return parts if rows else []
+
+
 def _settings(loaded: LoadedModel, record: Record) -> dict[str, object]:
     settings, config = record.settings, loaded.model.config
     decay = "inverse square root" if settings.recipe == "paper" else "linear"
@@ -99,6 +120,7 @@ def _settings(loaded: LoadedModel, record: Record) -> dict[str, object]:
         "Subword dropout, token dropout": f"{settings.subword_dropout:g}, {settings.token_dropout:g}",
         "Adversarial norm": f"{settings.adversarial_norm:g}",
         "Piece sharing": "on" if settings.piece_sharing else "off",
+        "Robust training": "on" if settings.robust else "off",
         "Precision, seed": f"{settings.precision}, {settings.seed}",
         "Kept": record.kept,
         "Training time": f"{record.seconds / 60:.1f} minutes",

@@ -1,20 +1,26 @@
 """A run's examples: read, checked, split and turned into ids."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from ..data.encoding import Encoded, encode_labelled, encode_pairs, label_tensor, texts_at
 from ..data.examples import Examples
 from ..data.splitting import label_sets, split_rows
 from ..errors import UserError
 from ..loading import LoadedModel
+from ..text.cleaning import clean
+from ..text.lexicon import Lexicon, Pair
+from ..text.style import SourceStyle
 from .evaluation import require_known_labels
 
 MOST_TOKENIZER_ROWS = 500_000  # More would take longer and hardly change the vocabulary.
+STYLE_ROWS, LEXICON_ROWS = 2000, 20_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,10 @@ class Part:
     def column(self, index: int) -> list[Any]:
         return [cell for some in texts_at(self.examples.table.column(index), self.rows) for cell in some]
 
+    def pairs(self) -> list[Pair]:
+        """Sources and targets, cleaned."""
+        return [(clean(source), clean(target)) for source, target in zip(self.column(0), self.column(1), strict=True)]
+
     def label_sets(self) -> list[list[str]]:
         return self.column(1) if self.examples.multi_label else [[label] for label in self.column(1)]
 
@@ -35,12 +45,12 @@ class Part:
         places = np.linspace(0, len(self.rows), min(count, len(self.rows)), endpoint=False).astype(int)
         return Part(self.examples, self.rows[places])
 
-    def encode(self, loaded: LoadedModel, max_length: int) -> Encoded:
+    def encode(self, loaded: LoadedModel, max_length: int, cleaned: bool = True) -> Encoded:
         table = self.examples.table
         if loaded.task == "classification":
             labels = label_tensor(label_sets(self.examples), loaded.model.config.label2id, self.examples.multi_label)
-            return encode_labelled(table, self.rows, loaded.tokenizer, labels, max_length)
-        encoded = encode_pairs(table, self.rows, loaded.tokenizer, loaded.target_tokenizer, max_length)
+            return encode_labelled(table, self.rows, loaded.tokenizer, labels, max_length, cleaned)
+        encoded = encode_pairs(table, self.rows, loaded.tokenizer, loaded.target_tokenizer, max_length, cleaned)
         if not len(encoded.rows):
             raise UserError(
                 f"Every pair taken from {self.examples.name} is longer than {max_length} tokens. "
@@ -50,7 +60,10 @@ class Part:
 
 
 class Corpus:
-    def __init__(self, task: str, train: Examples, valid: Examples | None, seed: int) -> None:
+    def __init__(
+        self, task: str, train: Examples, valid: Examples | None, seed: int, languages: Sequence[str] | None = None
+    ) -> None:
+        self.languages = languages
         self.task, self.files = task, {"training": train} | ({"validation": valid} if valid else {})
         self.labels = _class_names(train) if task == "classification" else []
         if valid is None:
@@ -72,6 +85,20 @@ class Corpus:
     def text_bytes(self) -> int:
         table = self.training.examples.table
         return sum(column.nbytes for column in table.columns[: self._text_columns])
+
+    @cached_property
+    def source_style(self) -> SourceStyle:
+        sources = [source for source, _ in self.training.at_most(STYLE_ROWS).pairs()]
+        return SourceStyle.of(sources, self.languages[0] if self.languages else None)
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon.of(self.training.at_most(LEXICON_ROWS).pairs())
+
+    def longest_source(self, encoded: Encoded) -> int:
+        """In characters, of those that are short enough to train on."""
+        lengths = pc.utf8_length(self.training.examples.table.column(0)).to_numpy()
+        return int(lengths[self.training.rows[encoded.rows]].max())
 
     def tokenizer_texts(self) -> Iterator[str]:
         part = self.training.at_most(MOST_TOKENIZER_ROWS)

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Collection, Iterable, Sequence
 
-from sacrebleu import BLEU
-
 from ..data.columns import Columns
 from ..data.encoding import label_tensor
 from ..data.examples import Data, read_examples
 from ..errors import UserError
-from ..inference import class_probabilities, is_multi_label, threshold_of, token_limit, translate_ids
+from ..inference import class_probabilities, is_multi_label, threshold_of, token_limit, translator_for
 from ..loading import LoadedModel, ModelSource, load
+from ..text.cleaning import clean
+from ..text.translating import Answer, TextTranslator
 from .metrics import Scores, best_threshold, bleu_metric, multi_label_scores, single_label_scores, translation_scores
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ def evaluate(
     *,
     beams: int | None = None,
     tokenize: str | None = None,
+    split: bool | None = None,
     device: str | None = None,
 ) -> Scores:
     """Scores from 0 to 100.
@@ -31,17 +32,28 @@ def evaluate(
     `micro_f1`), `macro_f1` and the figures of each of its `classes`.
     """
     loaded = load(model, device=device)
-    if loaded.task == "classification" and (beams or tokenize):
-        raise UserError("--beams and --tokenize are for translators, and this model is a classifier. Leave them out.")
+    if loaded.task == "classification" and (beams is not None or tokenize or split is not None):
+        raise UserError(
+            "--beams, --tokenize and --split are for translators, and this model is a classifier. Leave them out."
+        )
     bleu = bleu_metric(tokenize)
     examples = read_examples(loaded.task, data, columns)
     logger.info("%s", examples.summary())
     texts, answers = (column.to_pylist() for column in examples.table.columns)
-    sources, shortened = fitted_ids(loaded, texts)
-    if shortened:
-        logger.warning("Rows shortened to the model's %d tokens: %d.", token_limit(loaded.model.config), shortened)
     if loaded.task == "translation":
-        return score_translator(loaded, sources, answers, beams, bleu)
+        language = columns.languages[0] if columns and columns.languages else None
+        found = answer_all(translator_for(loaded, beams, split=split, language=language, truncation=True), texts)
+        _warn_of_shortened(loaded, sum(answer.too_long is not None for answer in found))
+        if warned := [(number, answer) for number, answer in enumerate(found, 1) if answer.warnings]:
+            logger.warning(
+                "Examples with a warning: %d. The first, number %d, %s",
+                len(warned),
+                warned[0][0],
+                warned[0][1].warnings[0],
+            )
+        return translation_scores([answer.hypotheses[0].text for answer in found], answers, bleu)
+    sources, shortened = fitted_ids(loaded, texts)
+    _warn_of_shortened(loaded, shortened)
     if examples.multi_label != is_multi_label(loaded.model.config):
         raise UserError(
             "This model gives one label a text. Leave out --label-separator."
@@ -53,9 +65,23 @@ def evaluate(
     return score_classifier(loaded, sources, label_sets)
 
 
+def answer_all(translator: TextTranslator, texts: Iterable[str]) -> list[Answer]:
+    """Without logging each one's warnings."""
+    return translator.complete([translator.read(text) for text in texts])
+
+
+def translations(loaded: LoadedModel, texts: Iterable[str], beams: int | None) -> list[str]:
+    return [answer.hypotheses[0].text for answer in answer_all(translator_for(loaded, beams, truncation=True), texts)]
+
+
+def _warn_of_shortened(loaded: LoadedModel, count: int) -> None:
+    if count:
+        logger.warning("Rows shortened to the model's %d tokens: %d.", token_limit(loaded.model.config), count)
+
+
 def fitted_ids(loaded: LoadedModel, texts: list[str]) -> tuple[list[list[int]], int]:
     """Token ids, and how many texts had to be shortened for the model. Leaving those out would flatter it."""
-    limit = token_limit(loaded.model.config)
+    limit, texts = token_limit(loaded.model.config), [*map(clean, texts)]
     sources = loaded.tokenizer(texts, return_attention_mask=False, verbose=False)["input_ids"]
     long = [index for index, ids in enumerate(sources) if len(ids) > limit]
     for index in long:
@@ -69,12 +95,6 @@ def require_known_labels(label_sets: Iterable[Sequence[str]], known: Collection[
             f"{name} has labels that training never saw: {_some(unknown)}. The known ones are {_some(sorted(known))}. "
             "Rename them with --label-map, or remove those rows."
         )
-
-
-def score_translator(
-    loaded: LoadedModel, sources: list[list[int]], references: list[str], beams: int | None, bleu: BLEU | None = None
-) -> Scores:
-    return translation_scores(translate_ids(loaded, sources, beams), references, bleu)
 
 
 def score_classifier(

@@ -28,6 +28,7 @@ class Options:
     token_dropout: float | None = None
     adversarial_norm: float | None = None
     piece_sharing: bool | None = None
+    robust: bool | None = None
     max_length: int | None = None
     recipe: str | None = None
     precision: str | None = None

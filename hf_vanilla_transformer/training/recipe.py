@@ -46,6 +46,9 @@ class Settings:
     averaging_steps: int
     validation_steps: int
     save_steps: int
+    # A run that began in format 1 had neither, and goes on without them.
+    robust: bool = False
+    cleaning: bool = False
 
     @property
     def epochs(self) -> float:
@@ -74,6 +77,7 @@ class Recipe:
     rows: int
     text_bytes: int
     fine_tunes: bool
+    is_prose: bool = False
 
     @property
     def is_paper(self) -> bool:
@@ -117,6 +121,10 @@ class Recipe:
     @property
     def piece_sharing(self) -> bool:
         return _first(self.options.piece_sharing, self._regularises)
+
+    @property
+    def robust(self) -> bool:
+        return _first(self.options.robust, self.is_prose and not self.is_paper)
 
     @property
     def _regularises(self) -> bool:
@@ -167,6 +175,8 @@ class Recipe:
             averaging_steps=max(1, min(steps // 50, paper_interval)),
             validation_steps=validation_steps,
             save_steps=options.save_steps or validation_steps,
+            robust=self.robust,
+            cleaning=True,
         )
 
     def _epochs(self, steps_per_epoch: int) -> int:

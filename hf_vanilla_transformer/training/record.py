@@ -11,7 +11,7 @@ from .options import Options, flag
 from .recipe import Settings
 
 RECORD_FILE = "training.json"
-FORMAT_VERSION = 1  # Of this file and of the checkpoint around it.
+FORMAT_VERSION = 2  # Of this file and of the checkpoint around it.
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Record:
     history: list[dict[str, float]] = field(default_factory=list)  # One entry a validation.
     kept: str | None = None  # Which weights the finished model has.
     scores: Scores | None = None  # Of the finished model, on the validation data.
+    robustness: dict[str, dict[str, float]] | None = None  # For prose: how it does on text as people write it.
     format_version: int = FORMAT_VERSION
 
     def write(self, folder: Path) -> None:
@@ -38,7 +39,7 @@ class Record:
         try:
             fields = json.loads(path.read_text(encoding="utf-8"))
             if fields["format_version"] <= FORMAT_VERSION:
-                return cls(**fields | {"settings": Settings(**fields["settings"])})
+                return cls(**fields | {"settings": Settings(**fields["settings"]), "format_version": FORMAT_VERSION})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"Cannot resume: {path} is damaged ({error}). Start again with --overwrite.") from error
         raise UserError(f"{path} was written by a newer release. Upgrade hf-vanilla-transformer.")

@@ -3,27 +3,31 @@
 import dataclasses
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from accelerate import PartialState
 from transformers import TrainingArguments
 
-from ..data.batches import TokenBatches
+from ..data.batches import Change, TokenBatches
 from ..data.columns import Columns
 from ..data.examples import Data, read_examples
 from ..data.noise import Noise
 from ..errors import UserError
 from ..inference import token_limit
 from ..loading import MODEL_CLASSES, LoadedModel, ModelSource, Task, choose_device, load
+from ..model.translating import source_style
 from . import publishing
 from .card import write_card
 from .corpus import Corpus
 from .metrics import describe
 from .options import Options
 from .plots import draw_plots
-from .recipe import Recipe
+from .prose import describe_sources, protect_names, record_source_style, robustness_of, varied_pairs
+from .recipe import Recipe, Settings
 from .record import Record
+from .robustness import WAYS, describe_way
 from .run_folder import RunFolder
 from .starting_point import fine_tuned_model, load_for_fine_tuning, new_model
 from .supervisor import Supervisor, say
@@ -41,6 +45,7 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     init_from: ModelSource | None = None,
+    languages: Sequence[str] | None = None,
     push_to_hub: str | None = None,
     private: bool = False,
     device: str | None = None,
@@ -57,6 +62,11 @@ def train(
         raise UserError("--private describes an upload. Add --push-to-hub REPO, or leave it out.")
     if push_to_hub is not None:
         publishing.require_repo_name(push_to_hub)
+    columns = columns or Columns()
+    if languages is not None:
+        columns = dataclasses.replace(columns, languages=languages)
+    if task == "classification" and options.get("robust"):
+        raise UserError("--robust varies a translator's pairs, and a classifier has none. Leave it out.")
     given, folder = Options(**options), RunFolder(out)
     arguments = training_arguments(choose_device(device), tempfile.gettempdir())
     is_main = arguments.process_index == 0
@@ -68,7 +78,7 @@ def train(
     trained = load_for_fine_tuning(init_from, task, given) if init_from is not None and not record else None
     examples = read_examples(task, data, columns)
     held_out = None if valid is None else read_examples(task, valid, columns)
-    corpus = Corpus(task, examples, held_out, seed=record.settings.seed if record else given.seed or 0)
+    corpus = Corpus(task, examples, held_out, record.settings.seed if record else given.seed or 0, columns.languages)
     if record:
         record.require_same_data(corpus.identity())
     PartialState().wait_for_everyone()  # All processes have looked into the folder before one writes to it.
@@ -83,7 +93,8 @@ def train(
             if resume:
                 say(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
             rows, size = len(corpus.training.rows), corpus.text_bytes
-            recipe = Recipe(task, given, arguments.device, rows, size, fine_tunes=trained is not None)
+            is_prose = task == "translation" and corpus.source_style.prose
+            recipe = Recipe(task, given, arguments.device, rows, size, trained is not None, is_prose)
             loaded = fine_tuned_model(task, trained, corpus, recipe) if trained else new_model(task, corpus, recipe)
             record, batches = plan(loaded, corpus, recipe, _public_name(init_from))
         say(*record.summary, *_choices(loaded, record, arguments))
@@ -92,7 +103,7 @@ def train(
         try:
             _fit(supervisor, batches, arguments, earlier)
             if is_main:
-                _finish(supervisor)
+                _finish(supervisor, corpus)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("To go on, run the same command with --resume.") from None
     if push_to_hub is not None and is_main:
@@ -101,12 +112,12 @@ def train(
 
 
 def plan(loaded: LoadedModel, corpus: Corpus, recipe: Recipe, init_from: str | None) -> tuple[Record, TokenBatches]:
-    limit = token_limit(loaded.model.config)
-    max_length = recipe.max_length(limit)
+    max_length = recipe.max_length(token_limit(loaded.model.config))
     encoded = corpus.training.encode(loaded, max_length)
     batch_tokens = recipe.batch_tokens(int(encoded.lengths.sum()))
-    noise = Noise(loaded.tokenizer, recipe.subword_dropout, recipe.token_dropout, limit)
-    batches = TokenBatches(encoded, batch_tokens, recipe.seed, noise)
+    if loaded.task == "translation":
+        record_source_style(loaded, corpus, encoded, recipe.robust)
+    batches = TokenBatches(encoded, batch_tokens, recipe.seed, *_changes(loaded, corpus, recipe))
     settings = recipe.settings(loaded.model.config, max_length, batch_tokens, len(batches))
     return Record(loaded.task, settings, corpus.identity(), init_from, corpus.summary(encoded, max_length)), batches
 
@@ -116,9 +127,16 @@ def _resumed(checkpoint: Path, record: Record, corpus: Corpus, given: Options) -
     record.settings, loaded = settings, load(checkpoint, device="cpu")
     for weight in loaded.model.parameters():
         weight.data = weight.data.clone()  # Off the memory-mapped file, which the next checkpoint deletes.
-    encoded = corpus.training.encode(loaded, settings.max_length)
+    encoded = corpus.training.encode(loaded, settings.max_length, settings.cleaning)
+    if corpus.languages:  # They make no difference to the weights.
+        loaded.model.config.languages = list(corpus.languages)
+    return loaded, TokenBatches(encoded, settings.batch_tokens, settings.seed, *_changes(loaded, corpus, settings))
+
+
+def _changes(loaded: LoadedModel, corpus: Corpus, settings: Recipe | Settings) -> list[Change]:
+    """What happens to the training rows in each epoch."""
     noise = Noise(loaded.tokenizer, settings.subword_dropout, settings.token_dropout, token_limit(loaded.model.config))
-    return loaded, TokenBatches(encoded, settings.batch_tokens, settings.seed, noise)
+    return [varied_pairs(loaded, corpus), noise] if settings.robust else [noise]
 
 
 def _fit(supervisor: Supervisor, batches: TokenBatches, arguments: TrainingArguments, checkpoint: Path | None) -> None:
@@ -133,10 +151,12 @@ def _fit(supervisor: Supervisor, batches: TokenBatches, arguments: TrainingArgum
         supervisor.run(RecipeTrainer(loaded, arguments, batches, record.settings, record.step))
 
 
-def _finish(supervisor: Supervisor) -> None:
+def _finish(supervisor: Supervisor, corpus: Corpus) -> None:
     loaded, record, folder = supervisor.loaded, supervisor.record, supervisor.folder
     supervisor.keep_best_weights()
+    protect_names(loaded, corpus, fine_tunes=record.init_from is not None)
     record.scores = supervisor.validation.full_scores()
+    record.robustness = robustness_of(loaded, corpus)
     if "threshold" in record.scores:
         loaded.model.config.threshold = record.scores["threshold"]
     with folder.new_model() as staged:
@@ -144,7 +164,8 @@ def _finish(supervisor: Supervisor) -> None:
         record.write(staged)
         draw_plots(record, staged)
         write_card(loaded, record, staged, folder.path)
-    say(f"Kept {record.kept}. On the validation data: {describe(record.scores)}.", f"Saved to {folder.path}.")
+    ways = [f"  {WAYS[way]}: {describe_way(figures)}" for way, figures in (record.robustness or {}).items()]
+    say(f"Kept {record.kept}. On the validation data: {describe(record.scores)}.", *ways, f"Saved to {folder.path}.")
 
 
 def _choices(loaded: LoadedModel, record: Record, arguments: TrainingArguments) -> list[str]:
@@ -157,6 +178,7 @@ def _choices(loaded: LoadedModel, record: Record, arguments: TrainingArguments) 
         f"Recipe: {settings.recipe}, {settings.max_steps:,} steps ({settings.epochs:.3g} epochs) of "
         f"{settings.batch_tokens:,} tokens, peak learning rate {settings.learning_rate:.3g} after "
         f"{settings.warmup_steps:,} warm-up steps, label smoothing {config.label_smoothing:g}, seed {settings.seed}.",
+        *([describe_sources(style, settings.robust)] if (style := source_style(config)) else []),
         f"Device: {arguments.device.type}{processes}, {settings.precision}.",
     ]
 

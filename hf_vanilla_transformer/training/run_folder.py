@@ -10,7 +10,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from ..errors import UserError
-from ..model import remote_code
+from ..model.remote_code import CODE_FILE
 from .record import RECORD_FILE
 
 CURVES_FILE, CONFUSION_FILE, CARD_FILE = "learning_curves.png", "confusion_matrix.png", "README.md"
@@ -19,13 +19,20 @@ MODEL_FILES = (
     *("config.json", "generation_config.json", "model.safetensors", "model-*.safetensors", "*.safetensors.index.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "target_tokenizer"),
     *("vocab.json", "target_vocab.json", "vocab-src.json", "vocab-tgt.json", "merges.txt", "source.spm", "target.spm"),
-    *(path.name for path in Path(remote_code.__file__).parent.glob("[!_]*.py")),
-    *(CARD_FILE, CURVES_FILE, CONFUSION_FILE, RECORD_FILE),
+    *(CODE_FILE, CARD_FILE, CURVES_FILE, CONFUSION_FILE, RECORD_FILE),
 )
+# A folder of format 1 carries its code in these modules. Without the first, the others are someone's own.
+FORMAT_1_CODE = [
+    f"{module}.py"
+    for module in """auto_classes attention attention_getters beam_cache cache checks chunked_loss classifier
+    configuration cpu_kernels decoding embeddings generation layers losses masks modeling pretrained remote_code search
+    stacks target_tokenizer translation_pipeline translator""".split()
+]
 
 
 def model_files(folder: Path) -> list[Path]:
-    return sorted({path for pattern in MODEL_FILES for path in folder.glob(pattern)})
+    patterns = [*MODEL_FILES, *(FORMAT_1_CODE if (folder / FORMAT_1_CODE[0]).exists() else [])]
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
 
 
 class RunFolder:

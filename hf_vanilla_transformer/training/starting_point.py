@@ -1,15 +1,17 @@
 """The model that a run starts from: a new one, or a trained one made ready for new data."""
 
 import copy
+from itertools import chain
 from typing import Any
 
 import torch
 
-from ..data.jamo_tokenizer import train_jamo_tokenizer
-from ..data.tokenizer import train_tokenizer
 from ..errors import UserError
 from ..loading import MODEL_CLASSES, LoadedModel, ModelSource, Task, load
-from ..model.configuration import VanillaTransformerConfig
+from ..model.configuration import FORMAT_VERSION, VanillaTransformerConfig
+from ..text.jamo_tokenizer import train_jamo_tokenizer
+from ..text.spans import PLACEHOLDERS
+from ..text.tokenizer import train_tokenizer
 from .corpus import Corpus
 from .options import Options, flag
 from .recipe import DECODING, LABEL_SMOOTHING, Recipe
@@ -17,8 +19,12 @@ from .recipe import DECODING, LABEL_SMOOTHING, Recipe
 
 def new_model(task: Task, corpus: Corpus, recipe: Recipe) -> LoadedModel:
     config = VanillaTransformerConfig.from_preset(recipe.preset)
-    learn = train_tokenizer if task == "translation" else train_jamo_tokenizer
-    tokenizer = learn(corpus.tokenizer_texts(), recipe.vocab_size)
+    if task == "translation":
+        # Enough of each placeholder, with and without a space before it, to make it one token.
+        placeholders = [f" {each}0{each}" * (10 + recipe.rows // 100) for each in PLACEHOLDERS if recipe.robust]
+        tokenizer = train_tokenizer(chain(corpus.tokenizer_texts(), placeholders), recipe.vocab_size, clean=True)
+    else:
+        tokenizer = train_jamo_tokenizer(corpus.tokenizer_texts(), recipe.vocab_size)
     config.vocab_size = len(tokenizer)
     model = _build(task, config, corpus, recipe)
     if recipe.piece_sharing:  # Or a rare token's random start would drown what its pieces teach it.
@@ -57,6 +63,7 @@ def fine_tuned_model(task: Task, trained: LoadedModel, corpus: Corpus, recipe: R
 
 
 def _build(task: Task, config: VanillaTransformerConfig, corpus: Corpus, recipe: Recipe) -> Any:
+    config.format_version = FORMAT_VERSION
     multi_label = corpus.training.examples.multi_label
     config.label_smoothing = 0.0 if multi_label else LABEL_SMOOTHING
     if recipe.options.dropout is not None:

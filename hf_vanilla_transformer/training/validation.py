@@ -5,12 +5,11 @@ import math
 import torch
 
 from ..data.batches import TokenBatches
-from ..inference import translate_ids
 from ..loading import LoadedModel
 from ..model.losses import IGNORED
 from .corpus import Part
-from .evaluation import fitted_ids, score_classifier, score_translator
-from .metrics import Scores
+from .evaluation import fitted_ids, score_classifier, translations
+from .metrics import Scores, translation_scores
 
 MOST_QUICK_ROWS = {"translation": 1000, "classification": 10_000}
 SAMPLES = 2
@@ -45,7 +44,7 @@ class Validation:
         if self.loaded.task != "translation":
             return []
         texts = self.quick.at_most(SAMPLES).column(0)
-        return list(zip(texts, translate_ids(self.loaded, fitted_ids(self.loaded, texts)[0], beams=1), strict=True))
+        return list(zip(texts, translations(self.loaded, texts, beams=1), strict=True))
 
     @torch.no_grad()
     def loss(self, most_batches: int | None = None) -> float:
@@ -60,8 +59,7 @@ class Validation:
         return all(weight.isfinite().all() for weight in self.loaded.model.parameters()) and math.isfinite(self.loss(1))
 
     def _score(self, part: Part, beams: int | None) -> Scores:
-        self.loaded.model.eval()
-        sources, _ = fitted_ids(self.loaded, part.column(0))
         if self.loaded.task == "translation":
-            return score_translator(self.loaded, sources, part.column(1), beams)
+            return translation_scores(translations(self.loaded, part.column(0), beams), part.column(1))
+        sources, _ = fitted_ids(self.loaded, part.column(0))
         return score_classifier(self.loaded, sources, part.label_sets(), choose_threshold=True)

@@ -16,8 +16,8 @@ from transformers import get_linear_schedule_with_warmup
 from hf_vanilla_transformer import VanillaTransformerConfig, VanillaTransformerForSequenceClassification, read_examples
 from hf_vanilla_transformer.data.batches import TokenBatches
 from hf_vanilla_transformer.data.encoding import encode_labelled
-from hf_vanilla_transformer.data.jamo_tokenizer import train_jamo_tokenizer
 from hf_vanilla_transformer.model.classifier import pool
+from hf_vanilla_transformer.text.jamo_tokenizer import train_jamo_tokenizer
 from hf_vanilla_transformer.training.recipe import fastest_precision
 
 VOCAB_SIZE, WIDTH, CLASSES, DROPOUT = 2000, 152, 3, 0.5
@@ -48,7 +48,7 @@ class UnmaskedPadding(Dialogue):
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         encoder = self.network.get_encoder()
         [layer] = encoder.layers
-        states = encoder.embed(nn.functional.pad(ids, (0, ORIGINAL_LENGTH - ids.shape[1])))
+        states = encoder.embed(encoder.embed_tokens(nn.functional.pad(ids, (0, ORIGINAL_LENGTH - ids.shape[1]))))
         normed = layer.self_attn_norm.before(states)
         last = layer.self_attn_norm.after(states[:, -1:], layer.self_attn(normed[:, -1:], normed)[0])
         last = layer.feed_forward_norm.after(last, layer.feed_forward(layer.feed_forward_norm.before(last)))

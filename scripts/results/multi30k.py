@@ -10,7 +10,7 @@ from hf_vanilla_transformer import evaluate, load, train
 from hf_vanilla_transformer.training.metrics import describe
 
 SCHEDULE = {"preset": "tiny", "epochs": 60, "batch_tokens": 4096, "learning_rate": 0.004, "warmup_steps": 1500}
-REGULARISERS = {"dropout": 0.25, "subword_dropout": 0.1, "token_dropout": 0.05}
+REGULARISERS = {"dropout": 0.25, "subword_dropout": 0.1, "token_dropout": 0.05, "robust": False}
 BEAMS = 5
 LENGTH_PENALTIES = (0.6, 1.0, 1.5, 2.0, 2.5, 3.0)
 

@@ -1,4 +1,4 @@
-"""Trains Tatoeba German→English with the defaults of `train`, and scores it beside a translation memory.
+"""Trains Tatoeba German→English for 12 epochs, and scores it beside a translation memory.
 
 DATA holds tatoeba/deu-eng.zip. A stopped run goes on where it was.
 """
@@ -38,7 +38,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     training, test = training_and_test(arguments.data)
-    train("translation", training, arguments.out / "tatoeba", resume=True)
+    train("translation", training, arguments.out / "tatoeba", languages=("de", "en"), epochs=12, resume=True)
     print(f"On {len(test):,} test pairs:", describe(evaluate(arguments.out / "tatoeba", test)))
     remembered = translation_memory(training, test["source"][:])
     print("A translation memory:", describe(translation_scores(remembered, test["target"][:])))

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, pipeline
 
-from hf_vanilla_transformer import train_tokenizer
+from hf_vanilla_transformer import UserError, train_tokenizer
 
 from .models import TUTORIAL, assert_close, classifier, translator
 
@@ -105,3 +105,49 @@ def test_a_target_tokenizer_travels_with_the_model_and_reads_its_output(tokenize
     shutil.rmtree(folder / "target_tokenizer")
     with pytest.raises(ValueError, match="no target tokenizer"):
         pipeline("translation", model=folder)
+
+
+def test_a_program_for_transformers_4_runs(translate, translator_folder, tokenizer, pairs):
+    english, korean = pairs[0]
+    named = pipeline("translation_en_to_ko", model=translator_folder, padding=True)
+    assert texts_of(named(english, src_lang="en", tgt_lang="ko", clean_up_tokenization_spaces=True)) == [korean]
+    first, rest = english.split(" ", 1)
+    assert texts_of(named(rest, prefix=f"{first} ")) == [korean]
+
+    [found] = translate(english, return_tensors=True)
+    generated = translate.model.generate(**tokenizer(english, return_tensors="pt"))
+    assert {name: ids.tolist() for name, ids in found.items()} == {"translation_token_ids": generated[0].tolist()}
+    with pytest.raises(KeyError, match="Unknown task"):
+        pipeline("translation_en", model=translator_folder)
+
+
+def test_other_languages_than_the_models_get_a_warning(translator_folder, caplog):
+    languages = {"model_kwargs": {"languages": ["en", "ko"]}}
+    pipeline("translation_en_to_ko", model=translator_folder, **languages)("one", src_lang="eng_Latn", tgt_lang="ko_KR")
+    assert not caplog.text
+    pipeline("translation_en_to_de", model=translator_folder, **languages)
+    assert "translates from en to ko" in caplog.text
+
+
+def test_a_score_is_the_sum_of_the_log_probabilities_that_generate_reports(translate, tokenizer, pairs):
+    texts, expected = [english for english, _ in pairs[-3:]], []
+    for text in texts:
+        output = translate.model.generate(
+            **tokenizer(text, return_tensors="pt"), output_scores=True, return_dict_in_generate=True
+        )
+        expected.append(
+            translate.model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True).sum()
+        )
+    assert_close(torch.tensor([each["score"] for each in translate(texts, return_scores=True)]), torch.stack(expected))
+    [joined] = translate("\n".join(texts), return_scores=True, split=True)
+    assert joined["score"] == pytest.approx(float(sum(expected)), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "cause"),
+    [(["one", float("nan")], {}, "Text 2 is nan"), ("\udc80", {}, "surrogate"), ("one", {"num_beams": 0}, "num_beams")],
+    ids=["nan", "surrogate", "beams"],
+)
+def test_a_users_mistake_is_a_user_error(translate, texts, options, cause):
+    with pytest.raises(UserError, match=cause):
+        translate(texts, **options)

@@ -1,29 +1,31 @@
 """Folders and Hub repos in other people's processes, with and without this package."""
 
 import ast
-import importlib.metadata
 import json
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
+from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
 from transformers import AutoModelForSeq2SeqLM
-from transformers.dependency_versions_table import deps
+from transformers.dynamic_module_utils import get_imports
 
-import hf_vanilla_transformer.model
 from hf_vanilla_transformer import train_tokenizer
+from hf_vanilla_transformer.convert import ctranslate2_program
+from hf_vanilla_transformer.model import auto_classes
+from hf_vanilla_transformer.model.remote_code import CODE_FILE, stand_alone_code
+from hf_vanilla_transformer.one_file import HEADER, as_one_file
 
 from ..hub_stand_in import HubStandIn
 from . import other_user
 from .models import TUTORIAL, translator
 
-CODE = Path(hf_vanilla_transformer.model.__file__).parent
-
 
 def code_in(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("*.py") if path.name != "__init__.py"}
+    return {path.name: path.read_bytes() for path in folder.glob("*.py")}
 
 
 @pytest.fixture(scope="module")
@@ -112,35 +114,42 @@ def test_a_classifier_made_alone_from_a_translator_offers_no_translation(pulled,
 
 def test_all_the_code_travels_and_needs_only_torch_and_transformers(tmp_path):
     translator().save_pretrained(tmp_path)
-    assert code_in(tmp_path) == code_in(CODE)
-    allowed = sys.stdlib_module_names | {"torch", "transformers"}
-    for name, source in code_in(tmp_path).items():
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                assert (node.level, (tmp_path / f"{node.module}.py").exists()) == (1, True), name
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                modules = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                assert {module.partition(".")[0] for module in modules} <= allowed, name
+    assert code_in(tmp_path).keys() == {CODE_FILE}
+    # The function by which transformers finds what a folder's code needs. It leaves out optional imports.
+    assert set(get_imports(tmp_path / CODE_FILE)) - sys.stdlib_module_names == {"regex", "torch", "transformers"}
+    assert any(needed.startswith("regex") and "extra" not in needed for needed in requires("transformers"))
 
 
-def test_no_travelling_file_hides_a_library_from_a_program_run_in_the_folder():
-    libraries = {name.lower().replace("-", "_") for name in deps} | sys.stdlib_module_names
-    assert not {Path(name).stem for name in code_in(CODE)} & (
-        libraries | importlib.metadata.packages_distributions().keys()
-    )
+@pytest.mark.parametrize("entry", [auto_classes, ctranslate2_program], ids=["a folder's code", "an export's program"])
+def test_joined_files_give_each_name_one_meaning(entry):
+    meanings = defaultdict(set)
+    for node in ast.parse(as_one_file(Path(entry.__file__))).body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0)
+            for alias in node.names:
+                meanings[alias.asname or alias.name].add((getattr(node, "module", None), alias.name))
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            meanings[node.name].add(node)
+        else:
+            for name in ast.walk(node):
+                if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store):
+                    meanings[name.id].add(node)
+    assert {"TextTranslator", "PLACEHOLDERS"} <= meanings.keys()
+    assert [name for name, found in meanings.items() if len(found) > 1] == []
 
 
 def test_with_the_package_a_folders_code_never_runs(translator_folder, tmp_path):
     folder = shutil.copytree(translator_folder, tmp_path / "copy")
-    (folder / "auto_classes.py").write_text("raise SystemExit")
+    (folder / CODE_FILE).write_text("raise SystemExit")
     assert type(AutoModelForSeq2SeqLM.from_pretrained(folder)) is type(translator())
 
 
 def test_saving_among_someones_own_code_loses_none_of_it(tmp_path):
     (tmp_path / "attention.py").write_text("# My homework")
-    with pytest.warns(UserWarning, match=r"attention\.py\.bak"):
+    (tmp_path / CODE_FILE).write_text("# My own")
+    with pytest.warns(UserWarning, match=r"\.py\.bak"):
         translator().save_pretrained(tmp_path)
-    (tmp_path / "layers.py").write_text("# From an older release")
+    (tmp_path / CODE_FILE).write_text(f"{HEADER}# From an older release")
     translator().save_pretrained(tmp_path)
-    assert {path.name: path.read_text() for path in tmp_path.glob("*.bak")} == {"attention.py.bak": "# My homework"}
-    assert code_in(tmp_path) == code_in(CODE)
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.bak")} == {f"{CODE_FILE}.bak": "# My own"}
+    assert code_in(tmp_path) == {"attention.py": b"# My homework", CODE_FILE: stand_alone_code().encode()}

@@ -6,6 +6,7 @@ import logging
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import (
     AutoModelForSeq2SeqLM,
     DataCollatorForSeq2Seq,
@@ -13,9 +14,10 @@ from transformers import (
     Seq2SeqTrainingArguments,
     Trainer,
     TrainingArguments,
+    pipeline,
 )
 
-from .models import assert_close, classifier, translator
+from .models import TWO_VOCABULARIES, assert_close, classifier, translator
 
 QUIET = dict(use_cpu=True, disable_tqdm=True, save_strategy="no")
 # After one such step, the weights have moved by exactly the gradient.
@@ -116,3 +118,55 @@ def test_training_in_bf16_lowers_the_loss(tokenizer, examples, tmp_path):
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
     assert trainer.evaluate()["eval_loss"] < before - 1
+
+
+def test_a_pipeline_on_a_model_in_training_has_no_dropout_and_lets_it_train_on(translator_folder, tokenizer, pairs):
+    texts, model = (
+        [english for english, _ in pairs[:20]],
+        AutoModelForSeq2SeqLM.from_pretrained(translator_folder, dropout=0.5),
+    )
+    expected = pipeline("translation", model=translator_folder)(texts)
+    live = pipeline("translation", model=model.train(), tokenizer=tokenizer)
+    assert live(texts) == live(texts, min_new_tokens=1) == expected
+    assert all(module.training for module in model.modules())
+
+
+def test_predict_needs_no_labels(tokenizer, examples, tmp_path):
+    model, rows = translator(vocab_size=len(tokenizer)), [{"input_ids": each["input_ids"]} for each in examples[:4]]
+    settings = Seq2SeqTrainingArguments(tmp_path, predict_with_generate=True, generation_max_length=20, **QUIET)
+    trainer = Seq2SeqTrainer(model, settings, DataCollatorForSeq2Seq(tokenizer, model), processing_class=tokenizer)
+    assert trainer.predict(rows).predictions.tolist() == trainer.predict(examples[:4]).predictions.tolist()
+
+
+@pytest.mark.parametrize("settings", [{}, TWO_VOCABULARIES, {"tie_word_embeddings": False}], ids=str)
+def test_only_weights_that_are_really_missing_are_reported(settings, tmp_path):
+    saved, model = translator(**settings), translator(**settings, init_std=0.1)
+    saved.save_pretrained(tmp_path)
+    stored = load_file(tmp_path / "model.safetensors")
+    assert len(stored) < len(saved.state_dict())
+    assert model.load_state_dict(stored, False).missing_keys == []
+    assert_close(model.state_dict(), saved.state_dict())
+    del stored["model.encoder.layers.0.feed_forward.fc1.bias"]
+    assert model.load_state_dict(stored, False).missing_keys == ["model.encoder.layers.0.feed_forward.fc1.bias"]
+
+
+def test_the_best_checkpoint_comes_back_without_a_warning(tokenizer, examples, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    steps = dict(max_steps=2, save_strategy="steps", save_steps=1, eval_strategy="steps", eval_steps=1)
+    settings = Seq2SeqTrainingArguments(tmp_path, load_best_model_at_end=True, **QUIET | steps)
+    model = translator(vocab_size=len(tokenizer))
+    trainer = Seq2SeqTrainer(model, settings, DataCollatorForSeq2Seq(tokenizer), examples, examples)
+    trainer.train()
+    assert trainer.state.best_model_checkpoint
+    assert "missing keys" not in caplog.text
+
+
+def test_a_target_vocabulary_keeps_its_own_special_tokens(tokenizer, tmp_path):
+    own = dict(pad_token_id=4, bos_token_id=5, eos_token_id=6)
+    model = translator(**TWO_VOCABULARIES, vocab_size=len(tokenizer), **own)
+    settings = Seq2SeqTrainingArguments(tmp_path, **ONE_PLAIN_STEP)
+    Seq2SeqTrainer(
+        model, settings, train_dataset=[{"input_ids": [9, 2], "labels": [7, 6]}], processing_class=tokenizer
+    ).train()
+    for config in (model.config, model.generation_config):
+        assert {name: getattr(config, name) for name in own} == own

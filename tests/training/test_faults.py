@@ -69,7 +69,7 @@ def test_a_model_is_replaced_only_when_asked_and_only_by_a_finished_one(
     assert (out / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["README.md", "attention.py"])
+@pytest.mark.parametrize("name", ["README.md", "modeling_vanilla_transformer.py"])
 def test_a_users_own_file_is_not_replaced_unasked(command, tmp_path, labels_file, name):
     (tmp_path / name).write_text("mine")
     assert name in command("train", "classification", "--train", labels_file, "--out", tmp_path, status=1).err

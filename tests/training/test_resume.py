@@ -72,7 +72,7 @@ def test_only_the_same_run_is_resumed(runs, command, tmp_path, pairs_file, pairs
     assert "already finished" in command("train", *same, "--out", runs[0] / "whole", "--resume").err
 
     record = folder / "checkpoint-5" / "training.json"
-    record.write_text(record.read_text().replace('"format_version": 1', '"format_version": 2'))
+    record.write_text(record.read_text().replace('"format_version": ', '"format_version": 9'))
     assert "Upgrade" in command("train", *same, "--out", folder, "--resume", status=1).err
 
 

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
-from .tokenizer import SPECIAL_TOKENS, with_special_tokens
+from .tokenizer import SPECIAL_TOKENS, cleaning_normalizers, with_special_tokens
 
 SPACE = "▁"  # Starts each word.
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -19,8 +19,8 @@ def train_jamo_tokenizer(texts: Iterable[str], vocab_size: int) -> PreTrainedTok
     A character that is too rare for the vocabulary becomes its bytes, so no text is unknown.
     """
     tokenizer = Tokenizer(models.BPE())
-    spaces = normalizers.Replace(Regex(r"\s+"), " ")
-    tokenizer.normalizer = normalizer = normalizers.Sequence([normalizers.NFKD(), normalizers.Lowercase(), spaces])
+    steps = [*cleaning_normalizers(), normalizers.NFKD(), normalizers.Lowercase()]
+    tokenizer.normalizer = normalizer = normalizers.Sequence(steps)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation("contiguous")]
     )

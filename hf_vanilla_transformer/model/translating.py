@@ -1,0 +1,106 @@
+"""Joins the text layer to a model and its search."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from ..errors import UserError
+from ..text.style import SourceStyle
+from ..text.translating import Hypothesis, TextTranslator
+from .decoding import BATCH_SIZE, decode, without_dropout
+from .generation import GenerationSettings
+
+
+def source_style(config: PreTrainedConfig) -> SourceStyle | None:
+    """None if the model's folder does not say what it was trained on."""
+    if (saved := getattr(config, "source_style", None)) is not None:
+        return SourceStyle.from_saved(saved)
+    return None
+
+
+def output_tokenizer(model: Any, tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    """The tokenizer that reads a translator's output ids."""
+    if (own := getattr(model, "target_tokenizer", None)) is not None:
+        return own
+    source_size = model.config.vocab_size
+    target_size = getattr(model.config, "decoder_vocab_size", None) or source_size
+    # Marian's and FSMT's tokenizers hold both vocabularies; a plain tokenizer.json holds one.
+    if target_size != source_size and tokenizer.is_fast:
+        raise ValueError(
+            f"This model reads {source_size} tokens and writes {target_size}, but has no target tokenizer. "
+            "Save one in the model's target_tokenizer subfolder, or set model.target_tokenizer."
+        )
+    return tokenizer
+
+
+def text_translator(
+    model: Any,
+    tokenizer: PreTrainedTokenizerBase,
+    *,
+    split: bool | None = None,
+    language: str | None = None,
+    prefix: str = "",
+    truncation: bool = False,
+    scores: bool = False,
+    batch_size: int = BATCH_SIZE,
+    clean_up_tokenization_spaces: bool | None = None,
+    **options: Any,
+) -> TextTranslator:
+    """`options` are those of `generate()`."""
+    settings, config = GenerationSettings(model, options.get("generation_config"), options), model.config
+    require_count("num_beams", settings.get("num_beams", 1))
+    require_count("batch_size", batch_size)
+    target_tokenizer = output_tokenizer(model, tokenizer)
+    reading: dict[str, Any] = {
+        "skip_special_tokens": True,
+        "clean_up_tokenization_spaces": clean_up_tokenization_spaces,
+    }
+
+    def search(sources: list[list[int]]) -> list[list[Hypothesis]]:
+        return [
+            [
+                Hypothesis(
+                    str(target_tokenizer.decode(ids, **reading)),
+                    log_probability(model, source, ids) if scores else None,
+                    ids,
+                )
+                for ids in outputs
+            ]
+            for source, outputs in zip(sources, decode(model, sources, batch_size, **options), strict=True)
+        ]
+
+    token_limit = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
+    return TextTranslator(
+        tokenizer=tokenizer,
+        search=search,
+        token_limit=min(token_limit, tokenizer.model_max_length) if truncation else token_limit,
+        style=source_style(config),
+        language=language or (getattr(config, "languages", None) or [None])[0],
+        split=split,
+        truncation=truncation,
+        prefix=prefix,
+        hypothesis_count=settings.get("num_return_sequences", 1),
+    )
+
+
+@torch.inference_mode()
+def log_probability(model: Any, source: Sequence[int], target: Sequence[int]) -> float:
+    """log P(target | source), without label smoothing or a length penalty."""
+    source_ids, target_ids = (
+        torch.tensor([ids], device=model.device) for ids in (source, [start_token_id(model), *target])
+    )
+    with without_dropout(model):
+        logits = model(input_ids=source_ids, decoder_input_ids=target_ids[:, :-1], use_cache=False).logits
+    return float(logits.float().log_softmax(dim=-1).gather(-1, target_ids[:, 1:, None]).sum())
+
+
+def start_token_id(model: Any) -> int:
+    return GenerationSettings(model, None, {}).get("decoder_start_token_id", model.config.decoder_start_token_id)
+
+
+def require_count(name: str, value: object, advice: str = "") -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+        raise UserError(f"{name} must be a whole number of at least 1, not {value!r}. {advice}".strip())

@@ -1,0 +1,62 @@
+"""Takes out what a reader cannot see and a model would trip over: odd spaces and invisible characters."""
+
+from collections.abc import Iterable
+
+import regex
+
+from ..errors import UserError
+
+# These patterns serve Python and, in a tokenizer's normalizer, Oniguruma. They use only what the two share.
+SPACE = "[\\s\x1c-\x1f\u3164\uffa0]"  # The last two are Hangul fillers, which are typed as blanks.
+JOINERS = "\u200c\u200d\ufe0e\ufe0f\u180b-\u180f\U000e0020-\U000e007f"  # With variation selectors and flag tags.
+# Emoji, and the scripts from Arabic to Mongolian, in which a joiner is part of the spelling.
+JOINING = (
+    "\\p{Extended_Pictographic}\\p{Emoji_Modifier}\u0600-\u0dff\u0f00-\u109f\u1780-\u18af\ufb50-\ufdff\ufe70-\ufefc"
+)
+INVISIBLE = f"(?![{JOINERS}]|{SPACE})[\\p{{Cc}}\\p{{Default_Ignorable_Code_Point}}\ufff9-\ufffc]"
+STRAY_JOINERS = f"(?<![{JOINING}{JOINERS}])[{JOINERS}]+(?!\u20e3)"  # U+20E3 makes a digit a keycap emoji.
+CLEANING_STEPS = ((INVISIBLE, ""), (STRAY_JOINERS, ""), (f"{SPACE}+", " "))
+BLANK = f"(?:{SPACE}|{INVISIBLE}|[{JOINERS}])"
+
+_COMPILED_STEPS = [(regex.compile(pattern), replacement) for pattern, replacement in CLEANING_STEPS]
+_SURROGATE = regex.compile(r"\p{Cs}")
+
+
+def clean(text: str) -> str:
+    """One line, with one plain space between words and none around them."""
+    if not (text.isascii() and text.isprintable() and "  " not in text):  # Most text needs no search.
+        for pattern, replacement in _COMPILED_STEPS:
+            text = pattern.sub(replacement, text)
+    return text.strip()
+
+
+def peel_blanks(text: str) -> tuple[str, str, str]:
+    """The blanks before the text, the text, and the blanks after it."""
+    start = regex.match(f"{BLANK}*+", text).end()
+    end = max(start, regex.match(f"(?r)(?:{SPACE}|{INVISIBLE})*+", text).start())
+    return text[:start], text[start:end], text[end:]
+
+
+class NotTextError(UserError, TypeError):
+    """Programs that catch a `TypeError` for a value that is no string catch this too."""
+
+
+def require_list(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str):
+        raise NotTextError("texts must be a list of strings. For one text, write [text].")
+    return list(texts)
+
+
+def require_text(value: object, name: str) -> str:
+    """`name` says which one it is, as in "Text 3"."""
+    if not isinstance(value, str):
+        is_missing = value is None or type(value).__name__ in ("NAType", "NaTType") or str(value) == "nan"
+        if is_missing:
+            raise NotTextError(f'{name} is {value}, as in an empty cell. Make it "": in pandas, with fillna("").')
+        raise NotTextError(f"{name} is of type {type(value).__name__}, and must be a string. Convert it with str().")
+    if found := _SURROGATE.search(value):
+        raise UserError(
+            f"{name} holds a lone surrogate, U+{ord(found[0]):04X}, at character {found.start() + 1}. That is half of "
+            "an emoji, or a byte in another encoding. Remove it, or read the text again with the right encoding."
+        )
+    return value

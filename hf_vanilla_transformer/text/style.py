@@ -1,0 +1,72 @@
+"""What kind of text a translator was trained on. That decides what the text layer may do to its input."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Self
+
+import regex
+
+from .names import NameFinder
+from .sentences import FINAL_MARK, QUOTE, has_several_sentences
+from .spans import has_words
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceStyle:
+    """Saved as `source_style` in a model's config."""
+
+    prose: bool = False  # Running text, as opposed to digits, dates, codes or single words.
+    single_sentences: bool = False
+    case: str | None = None  # "mixed", "lower" or "upper". None if it is unknown, or the script has no case.
+    usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
+    longest: int = 600
+    placeholders: bool = False  # Whether the model has learnt to copy them.
+    # For a model that cannot copy a name by itself: see `NameFinder`.
+    familiar_words: str | None = None
+    name_endings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def name_finder(self) -> NameFinder | None:
+        return None if self.familiar_words is None else NameFinder(self.familiar_words, self.name_endings)
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(**{each.name: saved[each.name] for each in fields(cls) if each.name in saved})
+
+    @classmethod
+    def of(cls, sources: Sequence[str], language: str | None) -> Self:
+        """From a sample of the training sources, cleaned."""
+        prose = _is_prose(sources)
+        several = (has_several_sentences(source, language) for source in sources)
+        lengths = sorted(map(len, sources))
+        return cls(
+            prose=prose,
+            single_sentences=prose and statistics.fmean(several) <= 0.25,
+            case=_case_of(sources),
+            usual_length=lengths[len(lengths) * 99 // 100],
+            longest=lengths[-1],
+        )
+
+
+def _is_prose(sources: Sequence[str]) -> bool:
+    """Mostly letters, and either punctuated as sentences are, or made of many different words, as chat is."""
+    text = " ".join(sources)
+    letters, digits = sum(map(str.isalpha, text)), sum(map(str.isdigit, text))
+    if letters < 2 * digits or statistics.fmean(map(has_words, sources)) < 0.95:
+        return False
+    ending = regex.compile(rf"{FINAL_MARK}(?:{QUOTE}| )*\Z")
+    if statistics.fmean(ending.search(source) is not None for source in sources) >= 0.3:
+        return True
+    words = regex.findall(r"\p{L}[\p{L}\p{M}]+", text.lower())
+    return len(words) >= 3 * len(sources) and len(set(words)) >= 300
+
+
+def _case_of(sources: Sequence[str]) -> str | None:
+    def case(source: str) -> str | None:
+        if 2 * sum(letter.islower() or letter.isupper() for letter in source) <= sum(map(str.isalpha, source)):
+            return None
+        return "lower" if source.islower() else "upper" if source.isupper() else "mixed"
+
+    return statistics.mode(map(case, sources))

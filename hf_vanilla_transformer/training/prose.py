@@ -1,0 +1,90 @@
+"""What a run learns about a translator's sources, and how it prepares the model for text as people write it."""
+
+from dataclasses import asdict, replace
+
+from ..data.encoding import Encoded
+from ..data.varied_pairs import VariedPairs
+from ..inference import token_limit, translator_for
+from ..loading import LoadedModel
+from ..model.translating import source_style
+from ..text.casing import Truecaser
+from ..text.cleaning import clean
+from ..text.names import familiar_digests
+from ..text.spans import PLACEHOLDERS
+from ..text.style import SourceStyle
+from ..text.variation import Variation
+from .corpus import LEXICON_ROWS, MOST_TOKENIZER_ROWS, Corpus
+from .robustness import Figures, measure_robustness, names_kept
+
+MEASURED_ROWS = 5000
+ENOUGH_NAMES_KEPT = 90
+MOST_FAMILIAR_WORDS = 30_000  # They are saved in config.json.
+
+
+def record_source_style(loaded: LoadedModel, corpus: Corpus, encoded: Encoded, robust: bool) -> None:
+    config = loaded.model.config
+    style = replace(corpus.source_style, longest=corpus.longest_source(encoded))
+    style = replace(style, placeholders=robust and style.prose and _can_write_placeholders(loaded))
+    if (earlier := source_style(config)) and earlier.prose and style.prose:  # Fine-tuning adds to what it knows.
+        style = replace(
+            earlier,
+            single_sentences=style.single_sentences,
+            case=style.case,
+            longest=max(style.longest, earlier.longest),
+            placeholders=style.placeholders or earlier.placeholders,
+        )
+    config.source_style = asdict(style)
+    config.languages = list(corpus.languages) if corpus.languages else config.languages
+
+
+def describe_sources(style: SourceStyle, robust: bool) -> str:
+    if not style.prose:
+        kind = "not prose, so the model gets each text as it is"
+    elif style.single_sentences:
+        kind = "single sentences of prose, so a longer text is translated sentence by sentence"
+    else:
+        kind = "prose of several sentences, so a text is translated paragraph by paragraph"
+    return f"Sources: {kind}." + (" Names, numbers and case are varied in each epoch." if robust else "")
+
+
+def varied_pairs(loaded: LoadedModel, corpus: Corpus) -> VariedPairs:
+    part, config = corpus.training, loaded.model.config
+    style = source_style(config) or corpus.source_style
+    variation = Variation(
+        part.at_most(LEXICON_ROWS).pairs(), corpus.lexicon, style, Truecaser(loaded.tokenizer), len(part.rows)
+    )
+    tokenizers = loaded.tokenizer, loaded.target_tokenizer
+    return VariedPairs(part.examples.table, part.rows, variation, *tokenizers, token_limit(config))
+
+
+def protect_names(loaded: LoadedModel, corpus: Corpus, fine_tunes: bool) -> None:
+    """Gives the text layer the familiar words, unless the trained model keeps unfamiliar names by itself."""
+    config = loaded.model.config
+    if not ((style := source_style(config)) and style.placeholders):
+        return
+    if fine_tunes and not style.name_finder:  # Nothing says which words the model knew before.
+        return
+    translator, pairs = translator_for(loaded, None, truncation=True), corpus.validation.at_most(MEASURED_ROWS).pairs()
+    if not style.name_finder and names_kept(translator, pairs, corpus.lexicon) >= ENOUGH_NAMES_KEPT:
+        return
+    sources = [*map(clean, corpus.training.at_most(MOST_TOKENIZER_ROWS).column(0))]
+    digests = familiar_digests(sources) | (style.name_finder.digests if style.name_finder else set())
+    endings = {*style.name_endings, *corpus.lexicon.name_endings(sources)}
+    if len(digests) <= MOST_FAMILIAR_WORDS:
+        config.source_style = asdict(
+            replace(style, familiar_words="".join(sorted(digests)), name_endings=sorted(endings))
+        )
+
+
+def robustness_of(loaded: LoadedModel, corpus: Corpus) -> dict[str, Figures] | None:
+    """On the validation pairs, with the model's own search. None unless it translates prose."""
+    if not ((style := source_style(loaded.model.config)) and style.prose):
+        return None
+    pairs = corpus.validation.at_most(MEASURED_ROWS).pairs()
+    return measure_robustness(translator_for(loaded, None, truncation=True), pairs, corpus.lexicon)
+
+
+def _can_write_placeholders(loaded: LoadedModel) -> bool:
+    """A converted model's vocabulary may have no way to spell them."""
+    sides = (loaded.tokenizer, loaded.target_tokenizer)
+    return all(PLACEHOLDERS in side.decode(side.encode(PLACEHOLDERS), skip_special_tokens=True) for side in sides)
