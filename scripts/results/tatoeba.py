@@ -1,4 +1,4 @@
-"""Trains Tatoeba German→English for 12 epochs, and scores it beside a translation memory.
+"""Trains Tatoeba German→English, 9 plain epochs and then 6 robust ones, and scores it beside a translation memory.
 
 DATA holds tatoeba/deu-eng.zip. A stopped run goes on where it was.
 """
@@ -15,6 +15,7 @@ from hf_vanilla_transformer.data.splitting import split_rows
 from hf_vanilla_transformer.training.metrics import describe, translation_scores
 
 TEST_SEED = 1
+ROBUST_STAGE = {"languages": ("de", "en"), "epochs": 6, "learning_rate": 0.002, "warmup_steps": 200}
 
 
 def training_and_test(data: Path) -> list[Dataset]:
@@ -38,7 +39,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     training, test = training_and_test(arguments.data)
-    train("translation", training, arguments.out / "tatoeba", languages=("de", "en"), epochs=12, resume=True)
+    plain = arguments.out / "tatoeba-plain"
+    if not (plain / "config.json").exists():
+        train("translation", training, plain, robust=False, resume=True)
+    train("translation", training, arguments.out / "tatoeba", init_from=plain, resume=True, **ROBUST_STAGE)
     print(f"On {len(test):,} test pairs:", describe(evaluate(arguments.out / "tatoeba", test)))
     remembered = translation_memory(training, test["source"][:])
     print("A translation memory:", describe(translation_scores(remembered, test["target"][:])))
