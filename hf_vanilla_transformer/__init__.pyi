@@ -8,12 +8,14 @@ from .data.examples import preview as preview
 from .data.examples import read_examples as read_examples
 from .demo import run_demo as run_demo
 from .errors import UserError as UserError
+from .fast.modules import fast_kernels as fast_kernels
 from .inference import Prediction as Prediction
 from .inference import TooLong as TooLong
 from .inference import classify as classify
 from .inference import classify_file as classify_file
 from .inference import translate as translate
 from .inference import translate_file as translate_file
+from .inference.loading import load as load
 from .inspection.alignment import Alignment as Alignment
 from .inspection.alignment import align as align
 from .inspection.explanation import Explanation as Explanation
@@ -21,8 +23,6 @@ from .inspection.explanation import explain as explain
 from .inspection.figures import positional_encoding_figure as positional_encoding_figure
 from .inspection.maps import AttentionMaps as AttentionMaps
 from .inspection.maps import attention_maps as attention_maps
-from .loading import LoadedModel as LoadedModel
-from .loading import load as load
 from .model.attention import MultiHeadAttention as MultiHeadAttention
 from .model.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from .model.classifier import VanillaTransformerForSequenceClassification as VanillaTransformerForSequenceClassification
@@ -33,6 +33,9 @@ from .model.layers import EncoderLayer as EncoderLayer
 from .model.layers import FeedForward as FeedForward
 from .model.modeling import VanillaTransformerModel as VanillaTransformerModel
 from .model.translator import VanillaTransformerForConditionalGeneration as VanillaTransformerForConditionalGeneration
+from .tasks.loaded_model import LoadedModel as LoadedModel
+from .tasks.trainer_metrics import compute_metrics as compute_metrics
+from .tasks.trainer_metrics import metric_path as metric_path
 from .text.tokenizer import train_tokenizer as train_tokenizer
 from .training.evaluation import evaluate as evaluate
 from .training.publishing import push as push

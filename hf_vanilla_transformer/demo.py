@@ -9,10 +9,9 @@ from datasets import Dataset
 from transformers import pipeline
 
 from .data.examples import read_examples
+from .inference.loading import choose_device
 from .inspection.maps import attention_maps
-from .loading import choose_device
 from .numbers_task import number_pairs
-from .registration import register
 from .training.record import RECORD_FILE, Record
 from .training.run import train
 from .training.run_folder import RunFolder
@@ -46,7 +45,6 @@ def run_demo(out: str | os.PathLike = "demo-model", *, device: str | None = None
     is_earlier_demo = _holds_run_on(folder, read_examples("translation", data).digest)
     train("translation", data, folder, overwrite=is_earlier_demo, device=device, **SETTINGS)
 
-    register()
     translator = pipeline("translation", model=str(folder), device=choose_device(device))  # type: ignore[call-overload]
     outputs = translator([english for english, _ in unseen])
     rows = [(pair[0], output["translation_text"], pair[1]) for pair, output in zip(unseen, outputs, strict=True)]

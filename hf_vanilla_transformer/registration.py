@@ -1,10 +1,15 @@
 """Tells transformers about the models and the translation task. Nothing else touches its registries."""
 
 import functools
+from types import ModuleType
 
+import wrapt
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 from transformers.pipelines import PIPELINE_REGISTRY, REMOVED_TASKS
 
+from .fast.chunked_loss import chunked_cross_entropy
+from .fast.decoding import search_batch
+from .fast.modules import fast_kernels
 from .model.auto_classes import (
     TranslationPipeline,
     VanillaTransformerConfig,
@@ -29,7 +34,7 @@ class TaskAliases(dict[str, str]):
 
 
 @functools.cache
-def register() -> None:
+def register(transformers: ModuleType) -> None:
     config = VanillaTransformerConfig
     AutoConfig.register(config.model_type, config, exist_ok=True)
     AutoModel.register(config, VanillaTransformerModel, exist_ok=True)
@@ -42,5 +47,11 @@ def register() -> None:
     # This marker makes a pipeline save its code beside any model, Marian's too. Our config does that for ours.
     delattr(TranslationPipeline, "_registered_impl")
 
-    keep_target_tokens()
-    allow_batches_without_labels()
+    # The three places where `model/` lets speed in. A saved folder has no `fast/`, and keeps their plain defaults.
+    TranslationPipeline.search = search_batch
+    VanillaTransformerForConditionalGeneration.around_search = fast_kernels
+    VanillaTransformerForConditionalGeneration.projected_loss = chunked_cross_entropy
+
+    # Not imported here: Trainer's modules import PEFT, which may be the one that is importing transformers just now.
+    wrapt.register_post_import_hook(keep_target_tokens, "transformers.trainer_utils")
+    wrapt.register_post_import_hook(allow_batches_without_labels, "transformers.data.data_collator")

@@ -2,14 +2,13 @@
 
 import functools
 import sys
+from types import ModuleType
 from typing import Any
-
-from transformers import DataCollatorForSeq2Seq, trainer_utils
 
 from .model.configuration import VanillaTransformerConfig
 
 
-def keep_target_tokens() -> None:
+def keep_target_tokens(trainer_utils: ModuleType) -> None:
     """Trainer copies its tokenizer's special ids into the config. With two vocabularies those are the source's."""
     stock = trainer_utils.align_special_tokens
 
@@ -27,15 +26,15 @@ def keep_target_tokens() -> None:
         vars(module)["align_special_tokens"] = align_special_tokens
 
 
-def allow_batches_without_labels() -> None:
+def allow_batches_without_labels(data_collator: ModuleType) -> None:
     """The collator gives such a batch `labels=None`, and `Seq2SeqTrainer` takes the key's presence for labels."""
-    stock = DataCollatorForSeq2Seq.__call__
+    stock = data_collator.DataCollatorForSeq2Seq.__call__
 
     @functools.wraps(stock)
-    def collate(self: DataCollatorForSeq2Seq, *args: Any, **kwargs: Any) -> Any:
+    def collate(self: Any, *args: Any, **kwargs: Any) -> Any:
         batch = stock(self, *args, **kwargs)
         if batch.get("labels") is None:
             batch.pop("labels", None)
         return batch
 
-    DataCollatorForSeq2Seq.__call__ = collate  # type: ignore[method-assign]
+    data_collator.DataCollatorForSeq2Seq.__call__ = collate

@@ -8,36 +8,23 @@ Each data set is a UTF-8 table with a header: comma-separated if its name ends i
 import argparse
 import csv
 import sys
+from pathlib import Path
 
-import evaluate
-from datasets import Dataset, Features, Value
-from transformers import EvalPrediction, Trainer, TrainingArguments, set_seed
+from datasets import Dataset
+from transformers import Trainer, TrainingArguments, set_seed
 
 from hf_vanilla_transformer import (
     VanillaTransformerConfig,
     VanillaTransformerForSequenceClassification,
+    compute_metrics,
+    fast_kernels,
     train_tokenizer,
 )
 
 
-class Accuracy(evaluate.Metric):
-    """In percent. `evaluate.load("accuracy")` has to download a script."""
-
-    def _info(self) -> evaluate.MetricInfo:
-        features = Features(predictions=Value("int64"), references=Value("int64"))
-        return evaluate.MetricInfo(description="The share of right answers", citation="", features=features)
-
-    def _compute(self, predictions: list[int], references: list[int]) -> dict[str, float]:
-        right = sum(guess == answer for guess, answer in zip(predictions, references, strict=True))
-        return {"accuracy": 100 * right / len(references)}
-
-
-def score(output: EvalPrediction) -> dict[str, float]:
-    logits, labels = output
-    return Accuracy(keep_in_memory=True).compute(predictions=logits.argmax(axis=-1), references=labels)
-
-
 def read_table(path: str, text_column: str, label_column: str) -> Dataset:
+    if len(Path(path).read_text(encoding="utf-8-sig").strip().splitlines()) < 2:
+        sys.exit(f"{path} is empty, but for any header. Check that it was saved or downloaded whole.")
     # A quotation mark in a tab-separated file is text. So are "007" and "NA", in any file.
     dialect = {} if path.lower().endswith(".csv") else {"sep": "\t", "quoting": csv.QUOTE_NONE}
     as_text = {text_column: str, label_column: str}
@@ -108,9 +95,10 @@ def main(argv: list[str] | None = None) -> None:
         settings,
         train_dataset=encoded.pop("train"),
         processing_class=tokenizer,
-        compute_metrics=score,
+        compute_metrics=compute_metrics,
     )
-    trainer.train()
+    with fast_kernels(trainer.model):  # Optional: the same mathematics, faster on a CPU.
+        trainer.train()
     trainer.save_model()
     for split, examples in encoded.items():
         print(f"{split} accuracy: {trainer.predict(examples).metrics['test_accuracy']:.2f}%")

@@ -8,27 +8,25 @@ Each data set is two UTF-8 text files with one sentence a line: the source, then
 import argparse
 import itertools
 import sys
+from functools import partial
+from pathlib import Path
 
-import evaluate
-import sacrebleu
-from datasets import Dataset, Features, Value
-from transformers import DataCollatorForSeq2Seq, EvalPrediction, Seq2SeqTrainer, Seq2SeqTrainingArguments, set_seed
+from datasets import Dataset
+from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments, set_seed
 
-from hf_vanilla_transformer import VanillaTransformerConfig, VanillaTransformerForConditionalGeneration, train_tokenizer
-
-
-class Bleu(evaluate.Metric):
-    """Cased sacreBLEU. `evaluate.load("sacrebleu")` computes the same, but has to download a script."""
-
-    def _info(self) -> evaluate.MetricInfo:
-        features = Features(predictions=Value("string"), references=Value("string"))
-        return evaluate.MetricInfo(description="Cased sacreBLEU", citation="Post (2018)", features=features)
-
-    def _compute(self, predictions: list[str], references: list[str]) -> dict[str, float]:
-        return {"bleu": sacrebleu.corpus_bleu(predictions, [references]).score}
+from hf_vanilla_transformer import (
+    VanillaTransformerConfig,
+    VanillaTransformerForConditionalGeneration,
+    compute_metrics,
+    fast_kernels,
+    train_tokenizer,
+)
 
 
 def read_pairs(paths: list[str]) -> Dataset:
+    for path in paths:
+        if not Path(path).read_text(encoding="utf-8-sig").strip():
+            sys.exit(f"{path} is empty. Check that it was saved or downloaded whole.")
     source, target = (Dataset.from_text(path, encoding="utf-8-sig")["text"][:] for path in paths)
     if len(source) != len(target):
         sys.exit(f"{paths[0]} has {len(source)} lines and {paths[1]} has {len(target)}. They must match line by line.")
@@ -66,11 +64,6 @@ def main(argv: list[str] | None = None) -> None:
     model = VanillaTransformerForConditionalGeneration(config)
     model.generation_config.update(num_beams=4)
 
-    def score(output: EvalPrediction) -> dict[str, float]:
-        # Trainer pads both with -100, which is no token; clipping turns it into the pad token, 0.
-        predictions, references = (tokenizer.batch_decode(ids.clip(min=0), skip_special_tokens=True) for ids in output)
-        return Bleu(keep_in_memory=True).compute(predictions=predictions, references=references)
-
     settings = Seq2SeqTrainingArguments(
         args.out,
         num_train_epochs=args.epochs,
@@ -93,9 +86,10 @@ def main(argv: list[str] | None = None) -> None:
         data_collator=DataCollatorForSeq2Seq(tokenizer),
         train_dataset=encoded.pop("train"),
         processing_class=tokenizer,
-        compute_metrics=score,
+        compute_metrics=partial(compute_metrics, tokenizer=tokenizer),
     )
-    trainer.train()
+    with fast_kernels(model):  # Optional: the same mathematics, faster on a CPU.
+        trainer.train()
     trainer.save_model()
     for split, examples in encoded.items():
         print(f"{split} BLEU: {trainer.predict(examples).metrics['test_bleu']:.2f}")

@@ -18,7 +18,8 @@ from benchmarks import ctranslate2_process
 from transformers import pipeline
 
 from hf_vanilla_transformer import load, markdown
-from hf_vanilla_transformer.convert.exporting import QUANTIZATIONS, export_model
+from hf_vanilla_transformer.convert.exporting import export_model
+from hf_vanilla_transformer.convert.exporting.export import QUANTIZATIONS
 
 Translate = Callable[[list[str]], list[str]]
 

@@ -1,7 +1,4 @@
-"""Copies a trained model into a folder of model_cards/, with its weights in fp16. The folder's card is left alone.
-
-Given that folder twice, it only renews the code that the folder carries.
-"""
+"""Copies a trained model into a folder of model_cards/, with its weights in fp16. The folder's card is left alone."""
 
 import argparse
 from pathlib import Path
@@ -9,7 +6,6 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from hf_vanilla_transformer import load
-from hf_vanilla_transformer.model.remote_code import write_code
 
 
 def main() -> None:
@@ -17,9 +13,6 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
-    if arguments.model.resolve() == arguments.folder.resolve():
-        write_code(arguments.folder)
-        return
     # config.json goes on saying float32, so that is what `from_pretrained` and `pipeline()` compute in.
     load(arguments.model, device="cpu").save(arguments.folder)
     file = arguments.folder / "model.safetensors"

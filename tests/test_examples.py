@@ -46,6 +46,12 @@ def test_files_of_different_lengths_are_refused(tmp_path):
         run("translation", "--train", *files, "--out", tmp_path / "out")
 
 
+def test_an_empty_file_is_named(tmp_path):
+    files = write_lines(tmp_path / "a.en", "ab"), write_lines(tmp_path / "a.de", "")
+    with pytest.raises(SystemExit, match=r"a\.de is empty"):
+        run("translation", "--train", *files, "--out", tmp_path / "out")
+
+
 @pytest.mark.parametrize("name", ["rows.csv", "rows.txt"])
 def test_the_classifier_learns_and_its_printed_score_is_the_saved_models(name, tmp_path, capsys):
     def write(path, rows):
@@ -70,6 +76,8 @@ def test_the_classifier_learns_and_its_printed_score_is_the_saved_models(name, t
     ("train", "message"),
     [
         (["sentence,label", "a,x"], r"has \['sentence', 'label'\], not \['text'\]"),
+        ([], r"train\.csv is empty"),
+        (["text,label"], r"train\.csv is empty"),
         (["text,label", "a,x"], "needs two or more"),
         (["text,label", "a,x", "b,y"], r"lacks: \['z'\]"),
     ],

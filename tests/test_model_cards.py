@@ -1,6 +1,9 @@
 """The trained models in model_cards/."""
 
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +12,7 @@ from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 from transformers import pipeline
 
-from hf_vanilla_transformer.model.remote_code import CODE_FILE, stand_alone_code
+from hf_vanilla_transformer.model.remote_code import CODE_FILE
 
 ROOT = Path(__file__).parents[1]
 MODELS = ["tatoeba-de-en", "chatbot-ko-emotion", "nsmc-sentiment"]
@@ -25,9 +28,24 @@ def test_a_model_is_small_and_stored_in_half_precision(folder):
     assert {weight.dtype for weight in load_file(folder / "model.safetensors").values()} == {torch.float16}
 
 
-def test_a_model_carries_the_packages_code(folder):
-    carried = {file.name: file.read_text(encoding="utf-8") for file in folder.glob("*.py")}
-    assert carried == {CODE_FILE: stand_alone_code()}, f"Run: python scripts/pack_model.py {folder} {folder}"
+def test_the_folders_own_code_gives_the_packages_answers():
+    """That code stays as it was saved, so it is run rather than compared."""
+    jobs = [
+        (ModelCard.load(ROOT / "model_cards" / name / "README.md").data.pipeline_tag, f"{ROOT}/model_cards/{name}")
+        for name in MODELS
+    ]
+    text = "Ich bin müde. 오늘은 정말 행복해!"
+    program = f"""
+import json, sys
+sys.modules["hf_vanilla_transformer"] = None
+from transformers import pipeline
+print(json.dumps([pipeline(task, folder, device="cpu", trust_remote_code=True)({text!r})[0] for task, folder in {jobs}]))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    expected = [pipeline(task, folder, device="cpu")(text)[0] for task, folder in jobs]
+    assert json.loads(done.stdout.splitlines()[-1]) == [pytest.approx(answer, abs=1e-4) for answer in expected]
+    assert [[file.name for file in Path(folder).glob("*.py")] for _, folder in jobs] == [[CODE_FILE]] * len(jobs)
 
 
 def test_a_cards_snippet_prints_what_the_card_says(folder, monkeypatch, capsys):

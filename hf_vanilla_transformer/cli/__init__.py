@@ -9,10 +9,12 @@ import importlib
 import io
 import logging
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..errors import UserError
+from .wording import as_flags
 
 COMMANDS = (
     *("demo", "preview", "train", "push", "evaluate", "translate", "classify"),
@@ -21,9 +23,13 @@ COMMANDS = (
 INTERRUPTED = 130  # The shell's status for Ctrl-C.
 
 
-class WarningFormatter(logging.Formatter):
+class MessageFormatter(logging.Formatter):
+    def __init__(self, flags: Collection[str]) -> None:
+        super().__init__()
+        self.flags = flags
+
     def format(self, record: logging.LogRecord) -> str:
-        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        return ("warning: " if record.levelno >= logging.WARNING else "") + as_flags(record.getMessage(), self.flags)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -33,12 +39,14 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f".{name}", __name__)
-        module.add_parser(commands).set_defaults(run=module.run)
+        command = module.add_parser(commands)
+        command.set_defaults(run=module.run, usage=command.format_usage)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    flags = set(re.findall(r"--[\w-]+", arguments.usage()))
     # The libraries' own bars and notices would bury ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
@@ -46,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     logger, handler = logging.getLogger("hf_vanilla_transformer"), logging.StreamHandler()
-    handler.setFormatter(WarningFormatter())
+    handler.setFormatter(MessageFormatter(flags))
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
@@ -57,10 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {as_flags(str(error), flags)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interruption:
-        print(f"Interrupted. {interruption}".strip(), file=sys.stderr)
+        print(f"Interrupted. {as_flags(str(interruption), flags)}".strip(), file=sys.stderr)
         return INTERRUPTED
     finally:
         logger.removeHandler(handler)

@@ -31,7 +31,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 def run(arguments: argparse.Namespace) -> None:
     format_of(arguments.out)  # Refused now, rather than after the model has loaded.
-    from ..inspection.maps import MAX_TOKENS, attention_maps
+    from ..inspection.forward import MAX_TOKENS
+    from ..inspection.maps import attention_maps
 
     maps = attention_maps(
         arguments.model,

@@ -26,8 +26,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..tasks.metrics import SCORE_NAMES
     from ..training.evaluation import evaluate
-    from ..training.metrics import SCORE_NAMES
 
     options = {name: getattr(arguments, name) for name in ("beams", "tokenize", "split", "device")}
     scores = evaluate(arguments.model, arguments.data, columns_from(arguments), **options)

@@ -27,7 +27,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.out is not None:
         format_of(arguments.out)  # Refused now, rather than after the model has loaded.
-    from ..inspection.explanation import MAX_TOKENS, explain
+    from ..inspection.explanation import explain
+    from ..inspection.forward import MAX_TOKENS
 
     found = explain(
         arguments.model,

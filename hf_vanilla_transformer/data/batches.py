@@ -1,11 +1,12 @@
 """Batches of similar length, sized in tokens (§5.1)."""
 
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import accumulate, count
 
 import numpy as np
 
-from .encoding import Encoded
+from ..model.batching import length_batches
+from .tokenizing import Encoded
 
 Change = Callable[[Encoded, np.random.Generator], Encoded]  # Gives the same rows in another form, such as with noise.
 
@@ -20,12 +21,8 @@ class TokenBatches:
     def __init__(self, data: Encoded, batch_tokens: int, seed: int, *changes: Change) -> None:
         self.data, self.seed, self.changes = data, seed, changes
         self.first_epoch = self._changed(0)
-        ascending = np.sort(self.first_epoch.lengths)
-        self.bounds = [0]  # Every epoch cuts its sorted rows at these places, and so has as many steps.
-        while (start := self.bounds[-1]) < len(ascending):
-            widths = ascending[start : start + batch_tokens]
-            fitting = np.searchsorted(widths * np.arange(1, len(widths) + 1), batch_tokens, side="right")
-            self.bounds.append(start + max(1, int(fitting)))
+        # Every epoch cuts its sorted rows at the same places, and so has as many steps.
+        self.bounds = [0, *accumulate(map(len, length_batches(self.first_epoch.lengths, batch_tokens)))]
 
     def __len__(self) -> int:
         """Steps in one epoch."""

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UserError
-from .cells import as_text
+from .reading.cells import as_text
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """The command line's COLUMNS flags. A column is a header name, a dotted name or a 1-based number.
+    """How a table is read. A column is a header name, a dotted name or a 1-based number.
 
     Attributes:
         source_column, target_column: A translator's two sides. The defaults are `source` and `target`.
@@ -44,11 +44,11 @@ class Columns:
         if self.languages is not None:
             object.__setattr__(self, "languages", _language_codes(self.languages))
         if self.label_separator == "":
-            raise UserError("--label-separator is empty. Give the character between two labels, such as a comma.")
+            raise UserError("`label_separator` is empty. Give the character between two labels, such as a comma.")
         try:
             "a".encode(self.encoding)
         except LookupError:
-            raise UserError(f"Unknown --encoding {self.encoding!r}. Try utf-8, utf-16, cp949 or cp1252.") from None
+            raise UserError(f"Unknown `encoding` {self.encoding!r}. Try utf-8, utf-16, cp949 or cp1252.") from None
 
     @property
     def describes_table(self) -> bool:
@@ -63,13 +63,13 @@ class Columns:
             try:
                 renames = json.loads(Path(renames).expanduser().read_text(encoding="utf-8-sig"))
             except (OSError, ValueError, RecursionError) as error:
-                raise UserError(f"Cannot read --label-map {self.label_map}: {error}. {remedy}") from None
+                raise UserError(f"Cannot read `label_map` {self.label_map}: {error}. {remedy}") from None
         if not isinstance(renames, Mapping) or not all(isinstance(new, str | int) for new in renames.values()):
-            raise UserError(f"--label-map {self.label_map} does not map each label to one label. {remedy}")
+            raise UserError(f"`label_map` {self.label_map} does not map each label to one label. {remedy}")
         return {as_text(old): as_text(new) for old, new in renames.items()}
 
 
 def _language_codes(codes: Sequence[str]) -> tuple[str, ...]:
     if len(codes) != 2 or not all(re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*", str(code)) for code in codes):
-        raise UserError(f"--languages takes the codes of the source and the target, such as de en, not {codes!r}.")
+        raise UserError(f"`languages` takes the codes of the source and the target, such as de and en, not {codes!r}.")
     return tuple(codes)

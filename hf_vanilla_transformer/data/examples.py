@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 import pyarrow as pa
 
 from ..errors import UserError
-from .aligned import read_aligned
-from .arrow_tables import BATCH_ROWS, read_dataset
 from .columns import Columns
-from .files import open_file
-from .selection import FIELDS, Pair, Sides, read_answers, select
-from .tables import Table, read_table
+from .reading.aligned import read_aligned
+from .reading.arrow_tables import BATCH_ROWS, read_dataset
+from .reading.files import open_file
+from .reading.tables import Table, read_table
+from .selection import FIELDS, Example, Fields, read_answers, usable_examples
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -56,17 +56,19 @@ class Examples:
 
 def read_examples(task: str, data: Data, columns: Columns | None = None) -> Examples:
     """Reads one table file, two line-aligned text files or a `Dataset`, for "translation" or "classification"."""
-    columns = columns or Columns()
+    if task not in FIELDS:
+        raise UserError(f"Unknown task {task!r}. Choose {' or '.join(FIELDS)}.")
+    fields, columns = FIELDS[task], columns or Columns()
     skipped: Counter[str] = Counter()
-    with _open_table(task, data, columns, skipped) as (table, name):
-        pairs, multi_label = read_answers(task, select(task, table, columns, skipped), columns, skipped)
+    with _open_table(fields, data, columns, skipped) as (table, name):
+        pairs, multi_label = read_answers(fields, usable_examples(table, fields, columns, skipped), columns, skipped)
         types = [pa.string(), pa.list_(pa.string()) if multi_label else pa.string()]
-        stored, digest = store_pairs(pairs, pa.schema(zip(FIELDS[task], types, strict=True)))
+        stored, digest = store_pairs(pairs, pa.schema(zip((fields.input, fields.answer), types, strict=True)))
     examples = Examples(stored, multi_label, skipped, name, digest)
     if not len(stored):
         if skipped.keys() <= {"empty", "above the header"}:
             raise UserError(f"{name} is empty, but for any header. Check that it was saved or downloaded whole.")
-        raise UserError(f"No usable rows in {examples.summary()} Check the column flags.")
+        raise UserError(f"No usable rows in {examples.summary()} Check the choice of columns.")
     return examples
 
 
@@ -78,8 +80,8 @@ def preview(task: str, data: Data, columns: Columns | None = None, *, limit: int
 
 
 @contextmanager
-def _open_table(task: str, data: Any, columns: Columns, skipped: Counter[str]) -> Iterator[tuple[Table, str]]:
-    sides = Sides.of(task, columns)
+def _open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[str]) -> Iterator[tuple[Table, str]]:
+    needed = fields.columns_in(columns)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(data, Mapping) or not isinstance(paths, Sequence):
         from datasets import Dataset
@@ -98,14 +100,14 @@ def _open_table(task: str, data: Any, columns: Columns, skipped: Counter[str]) -
     name = " and ".join(os.path.basename(path) for path in paths)
     if len(paths) == 2:
         if columns.describes_table and columns.header:
-            raise UserError("Two line-aligned files have no columns. Drop the column flags, or give one table file.")
+            raise UserError("Two line-aligned files have no columns. Choose none, or give one table file.")
         yield Table(name, ["1", "2"], read_aligned(paths[0], paths[1], columns.encoding)), name
     else:
         with open_file(paths[0], columns.encoding) as file:
-            yield read_table(file, columns, [*sides.inputs, sides.answer], skipped), name
+            yield read_table(file, columns, needed, skipped), name
 
 
-def store_pairs(pairs: Iterator[Pair], schema: pa.Schema) -> tuple[pa.Table, str]:
+def store_pairs(pairs: Iterator[Example], schema: pa.Schema) -> tuple[pa.Table, str]:
     """A memory-mapped table and its hash. Its file has no name, so even `kill -9` leaves nothing behind."""
     hashes = [hashlib.sha256(name.encode()) for name in schema.names]
     with tempfile.TemporaryFile() as file:

@@ -6,13 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .cells import as_line, as_text, is_blank
 from .columns import Columns
-from .files import MAX_LINE_LENGTH, STANDARD_INPUT, File, open_file
-from .selection import Sides, join_texts
-from .tables import TABLE_ENDINGS, read_table
-
-__all__ = ["MAX_LINE_LENGTH", "Overlong", "read_inputs"]
+from .reading.cells import as_line
+from .reading.files import MAX_LINE_LENGTH, STANDARD_INPUT, File, open_file
+from .reading.tables import TABLE_ENDINGS, read_table
+from .selection import LABELLED, select_rows
 
 logger = logging.getLogger(__name__)
 
@@ -41,16 +39,11 @@ def read_inputs(
 
 
 def _row_texts(file: File, columns: Columns) -> Iterator[str | Overlong]:
-    needed = Sides.of("classification", columns).inputs
-    table = read_table(file, columns, needed, Counter(), cut_overlong=True)
-    if table.header == ["1"] and not columns.text_columns:
-        needed = (1,)
-    indexes = [table.index(column, "--text-column") for column in needed]
-    conditions, width = table.conditions(columns), len(table.header)
-    for number, row in enumerate(table.rows, 1):
-        if any(isinstance(cell, str) and len(cell) > MAX_LINE_LENGTH for cell in row):
+    table = read_table(file, columns, LABELLED.columns_in(columns)[:-1], Counter(), cut_overlong=True)
+    for number, row in enumerate(select_rows(table, LABELLED, columns, with_answer=False), 1):
+        if any(isinstance(cell, str) and len(cell) > MAX_LINE_LENGTH for cell in row.cells):
             yield Overlong(number)
             continue
-        if not is_blank(row[width:]):
+        if row.is_shifted:
             logger.warning("Row %d has more cells than the table has columns, so its text may be cut short.", number)
-        yield join_texts(row, indexes) if all(as_text(row[index]) == value for index, value in conditions) else ""
+        yield "" if row.mismatch else row.text

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .encoding import Encoded, TokenColumn
+from .tokenizing import Encoded, TokenColumn
 
 
 class Noise:

@@ -1,91 +1,111 @@
-"""A table's rows → the two sides of each example, with a reason counted for every row left out."""
+"""A table's rows → the two sides of each example."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import UserError
-from .cells import as_text, fold, is_blank
 from .columns import Columns
-from .files import MAX_LINE_LENGTH, too_long
-from .tables import Table
+from .reading.cells import Row, as_text, fold, is_blank
+from .reading.files import MAX_LINE_LENGTH, too_long
+from .reading.tables import Table
 
-FIELDS = {"translation": ("source", "target"), "classification": ("text", "label")}
 LIST_SEARCH_ROWS = 1000
 SHOWN_VALUES = 10
-Pair: TypeAlias = tuple[str, Any]
+Example: TypeAlias = tuple[str, Any]
 
 
 @dataclass(frozen=True)
-class Sides:
-    """The columns that make a task's input and its answer."""
+class Fields:
+    """What a task calls the two sides of an example. The names are also those of its default columns."""
 
-    inputs: tuple[str | int, ...]
-    answer: str | int
+    task: str
+    input: str
+    answer: str
+    keywords: tuple[str, ...]  # Its own settings in `Columns`. The first two choose the input and the answer.
+    answer_is_label: bool  # Then it may be a list of them.
 
-    @classmethod
-    def of(cls, task: str, columns: Columns) -> "Sides":
-        if task not in FIELDS:
-            raise UserError(f"Unknown task {task!r}. Choose translation or classification.")
-        flags: dict[str, dict[str, object]] = {
-            "translation": {
-                "--source-column": columns.source_column,
-                "--target-column": columns.target_column,
-                "--languages": columns.languages,
-            },
-            "classification": {
-                "--text-column": columns.text_columns or None,
-                "--label-column": columns.label_column,
-                "--label-separator": columns.label_separator,
-                "--label-map": columns.label_map,
-            },
-        }
-        own = flags.pop(task)
-        if foreign := [flag for other in flags.values() for flag, value in other.items() if value is not None]:
-            raise UserError(f"{foreign[0]} does not apply to {task}, which takes {', '.join(own)}.")
-        first, second = FIELDS[task]
-        source = first if columns.source_column is None else columns.source_column
-        answer = next((c for c in (columns.target_column, columns.label_column) if c is not None), second)
-        return cls(tuple(columns.text_columns) or (source,), answer)
+    def columns_in(self, columns: Columns) -> list[str | int]:
+        """The columns that make the input, and last the answer's."""
+        foreign = [name for other in FIELDS.values() if other is not self for name in other.keywords]
+        if given := [name for name in foreign if getattr(columns, name) not in (None, ())]:
+            own = ", ".join(f"`{name}`" for name in self.keywords)
+            raise UserError(f"`{given[0]}` does not apply to {self.task}, which takes {own}.")
+        source, answer = (getattr(columns, name) for name in self.keywords[:2])
+        inputs = [self.input] if source in (None, ()) else source if isinstance(source, tuple) else [source]
+        return [*inputs, self.answer if answer is None else answer]
 
 
-def select(task: str, table: Table, columns: Columns, skipped: Counter[str]) -> Iterator[Pair]:
-    """Each wanted row's input text, and its answer as the table holds it."""
-    sides, (first, second) = Sides.of(task, columns), FIELDS[task]
-    if table.header == ["1", "2"] and sides == Sides((first,), second):  # Two nameless columns can mean only this.
-        sides = Sides((1,), 2)
-    inputs = [table.index(column, f"--{first}-column") for column in sides.inputs]
-    answer = table.index(sides.answer, f"--{second}-column")
+PAIRS = Fields("translation", "source", "target", ("source_column", "target_column", "languages"), False)
+LABELLED = Fields(
+    "classification", "text", "label", ("text_columns", "label_column", "label_separator", "label_map"), True
+)
+FIELDS = {fields.task: fields for fields in (PAIRS, LABELLED)}
+
+
+class Selected(NamedTuple):
+    cells: Row
+    text: str
+    answer: Any  # As the table holds it.
+    is_shifted: bool  # It has more cells than the table has columns, as when a delimiter was not quoted.
+    mismatch: tuple[str, ...]  # Its values in the columns of `Columns.where`, unless they are the ones asked for.
+
+
+def select_rows(table: Table, fields: Fields, columns: Columns, *, with_answer: bool = True) -> Iterator[Selected]:
+    """Every row, with the cells that `columns` names. The caller decides what becomes of an unfit one."""
+    names, defaults = fields.columns_in(columns), [fields.input, fields.answer]
+    if with_answer and table.header == ["1", "2"] and names == defaults:  # Two nameless columns can mean only this.
+        names = [1, 2]
+    elif not with_answer and table.header == ["1"] and names[:-1] == defaults[:-1]:
+        names = [1, fields.answer]
+    inputs = [table.index(name, fields.keywords[0]) for name in names[:-1]]
+    answer = table.index(names[-1], fields.keywords[1]) if with_answer else None
     if answer in inputs:
-        raise UserError(f"Column {table.header[answer]!r} is both the {first} and the {second}. Choose two columns.")
-    conditions, width = table.conditions(columns), len(table.header)
-    header_text = fold(join_texts(table.header, inputs)) if table.header_is_row else None
+        name = table.header[answer]
+        raise UserError(f"Column {name!r} is both the {fields.input} and the {fields.answer}. Choose two columns.")
+    filtered = [table.index(name, "where") for name in columns.where]
+    expected, width = tuple(map(as_text, columns.where.values())), len(table.header)
+    for row in table.rows:
+        values = tuple(as_text(row[index]) for index in filtered) if filtered else ()
+        yield Selected(
+            row,
+            as_text(row[inputs[0]]) if len(inputs) == 1 else join_texts(row, inputs),
+            None if answer is None else row[answer],
+            len(row) > width and not is_blank(row[width:]),
+            () if values == expected else values,
+        )
+
+
+def usable_examples(table: Table, fields: Fields, columns: Columns, skipped: Counter[str]) -> Iterator[Example]:
+    """The rows to learn from or to score, with a reason counted for every one that is left out."""
+    header = [*map(fold, table.header)] if table.header_is_row else []
     unmatched: set[tuple[str, ...]] = set()  # A few, to show if no row matches.
     matched = False
-    for row in table.rows:
-        text = as_text(row[inputs[0]]) if len(inputs) == 1 else join_texts(row, inputs)
-        if not text and is_blank(row):
+    for cells, text, answer, is_shifted, mismatch in select_rows(table, fields, columns):
+        if not text and is_blank(cells):
             skipped["empty"] += 1
-        elif len(row) > width and not is_blank(row[width:]):  # An unquoted delimiter has moved its cells along.
+        elif is_shifted:
             skipped["with more cells than the table has columns"] += 1
-        elif text.casefold() == header_text and list(map(fold, row[:width])) == list(map(fold, table.header)):
+        elif header and fold(cells[0]) == header[0] and [*map(fold, cells[: len(header)])] == header:
             skipped["repeating the header"] += 1
-        elif conditions and any(as_text(row[index]) != value for index, value in conditions):
-            skipped["not matching --where"] += 1
+        elif mismatch:
+            skipped["not matching --where"] += 1  # A released key of `Examples.skipped`.
             if len(unmatched) < SHOWN_VALUES:
-                unmatched.add(tuple(as_text(row[index])[:60] for index, _ in conditions))
+                unmatched.add(tuple(value[:60] for value in mismatch))
         else:
             matched = True
             if text:
-                yield text, row[answer]
+                yield text, answer
             else:
-                skipped[f"with no {first}"] += 1
+                skipped[f"with no {fields.input}"] += 1
     if unmatched and not matched:
-        wanted = " ".join(f"--where {column}={value}" for column, value in columns.where.items())
         values = ", ".join(repr(" and ".join(cells)) for cells in sorted(unmatched))
-        raise UserError(f"No row of {table.name} matches {wanted}. Choose a value that it has, such as {values}.")
+        raise UserError(
+            f"No row of {table.name} matches `where={dict(columns.where)!r}`. "
+            f"Choose a value that it has, such as {values}."
+        )
 
 
 def join_texts(row: Any, indexes: list[int]) -> str:
@@ -93,18 +113,18 @@ def join_texts(row: Any, indexes: list[int]) -> str:
 
 
 def read_answers(
-    task: str, pairs: Iterator[Pair], columns: Columns, skipped: Counter[str]
-) -> tuple[Iterator[Pair], bool]:
+    fields: Fields, pairs: Iterator[Example], columns: Columns, skipped: Counter[str]
+) -> tuple[Iterator[Example], bool]:
     """The pairs with each answer as text, or as a list of labels, and whether it is the latter."""
     renames, separator = columns.read_label_map(), columns.label_separator
     top = list(islice(pairs, LIST_SEARCH_ROWS))
-    multi_label = task == "classification" and (bool(separator) or any(isinstance(cell, list) for _, cell in top))
+    multi_label = fields.answer_is_label and (bool(separator) or any(isinstance(cell, list) for _, cell in top))
 
     def labels(cell: Any) -> list[str]:
         parts = cell if isinstance(cell, list) else as_text(cell).split(separator) if separator else [cell]
         return list(dict.fromkeys(filter(None, (renames.get(label, label) for label in map(as_text, parts)))))
 
-    def answered() -> Iterator[Pair]:
+    def answered() -> Iterator[Example]:
         for text, cell in chain(top, pairs):
             answer = labels(cell) if multi_label else as_text(cell)
             if len(text) > MAX_LINE_LENGTH or len(answer) > MAX_LINE_LENGTH:
@@ -114,6 +134,6 @@ def read_answers(
             if answer or (multi_label and (separator or isinstance(cell, list))):  # An empty list is an answer.
                 yield text, answer
             else:
-                skipped[f"with no {FIELDS[task][1]}"] += 1
+                skipped[f"with no {fields.answer}"] += 1
 
     return answered(), multi_label

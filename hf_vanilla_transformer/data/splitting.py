@@ -31,7 +31,7 @@ def split_rows(examples: Examples, seed: int) -> tuple[np.ndarray, np.ndarray]:
     most = MOST_TEXTS if has_labels else MOST_SOURCES
     count = min(max(1, round(VALIDATION_SHARE * len(shuffled))), most, len(candidates))
     if not count:
-        raise UserError(f"{examples.name} has too few different rows to spare one for validation. Give --valid.")
+        raise UserError(f"{examples.name} has too few different rows to spare one for validation. Give `valid`.")
     # Evenly spaced picks from a list that is sorted by class take from each class in proportion.
     held_out = np.isin(groups, candidates[((np.arange(count) + 0.5) * len(candidates) / count).astype(int)])
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)

@@ -11,8 +11,8 @@ from transformers import PreTrainedTokenizerBase
 
 from ..text.lexicon import Pair
 from ..text.variation import Variation
-from .encoding import Encoded, TokenColumn, encode_pairs, texts_at
 from .examples import store_pairs
+from .tokenizing import Encoded, TokenColumn, encode_pairs, texts_at
 
 
 @dataclass(frozen=True)

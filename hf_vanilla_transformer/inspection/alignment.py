@@ -9,11 +9,12 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from ..data.cells import as_text
 from ..data.columns import Columns
+from ..data.reading.cells import as_text
 from ..errors import UserError
 from ..loading import LoadedModel
-from . import passes
+from ..model.batching import length_batches
+from . import forward
 from .models import Inspectable, check_index, open_model
 from .pairs import Pair, read_pairs
 from .sentences import Sentence
@@ -42,8 +43,8 @@ class Alignment:
 @dataclass
 class _Job:
     place: int  # In its window.
-    source: tuple[passes.Ids, Sentence]
-    target: tuple[passes.Ids, Sentence] | None
+    source: tuple[forward.Ids, Sentence]
+    target: tuple[forward.Ids, Sentence] | None
 
     @property
     def length(self) -> int:
@@ -99,11 +100,11 @@ def _align_window(
     results = [Alignment(as_text(source), as_text(target)) for source, target in pairs]
     for batch in _batches(_jobs(loaded, pairs, before)):
         untranslated = [job.source[0] for job in batch if job.target is None]
-        own = iter(passes.translate(loaded, untranslated, beams) if untranslated else ())
+        own = iter(forward.translate(loaded, untranslated, beams) if untranslated else ())
         targets = [job.target or next(own) for job in batch]
-        found = passes.forced_pass(loaded.model, [job.source[0] for job in batch], [ids for ids, _ in targets])
+        found = forward.forced_pass(loaded.model, [job.source[0] for job in batch], [ids for ids, _ in targets])
         means = torch.stack([found.cross_attentions[at][:, heads].float().mean(dim=1) for at in layers]).mean(dim=0)
-        for job, (_, target), weights in zip(batch, targets, passes.stacked([means]), strict=True):
+        for job, (_, target), weights in zip(batch, targets, forward.stacked([means]), strict=True):
             _, source = job.source
             results[job.place] = Alignment(source.text, target.text, best_links(weights, source, target))
     return results
@@ -114,8 +115,8 @@ def _jobs(loaded: LoadedModel, pairs: list[Pair], before: int) -> Iterator[_Job]
         if not as_text(source) or (target is not None and not as_text(target)):
             continue
         try:
-            given = None if target is None else passes.read_within(loaded, as_text(target), None, target=True)
-            job = _Job(place, passes.read_within(loaded, as_text(source), None), given)
+            given = None if target is None else forward.read_within(loaded, as_text(target), None, target=True)
+            job = _Job(place, forward.read_within(loaded, as_text(source), None), given)
             if job.length > MAX_TOKENS:
                 raise UserError(f"It has {job.length} tokens, and the limit is {MAX_TOKENS}. Split it into sentences.")
         except UserError as error:
@@ -125,8 +126,6 @@ def _jobs(loaded: LoadedModel, pairs: list[Pair], before: int) -> Iterator[_Job]
 
 
 def _batches(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
-    waiting = sorted(jobs, key=lambda job: job.length, reverse=True)
-    while waiting:
-        size = max(1, min(BATCH_PAIRS, BATCH_CELLS // waiting[0].length ** 2))
-        yield waiting[:size]
-        waiting = waiting[size:]
+    waiting = list(jobs)
+    for indexes in length_batches([job.length**2 for job in waiting], BATCH_CELLS, BATCH_PAIRS):
+        yield [waiting[index] for index in indexes]

@@ -1,7 +1,6 @@
 """Two ways to give each token a share in a classifier's answer."""
 
 import logging
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +8,9 @@ from torch import Tensor
 from ..errors import UserError
 from ..model.classifier import pool
 from ..model.decoding import without_dropout
-from .passes import Ids, labels_compete
+from ..tasks.classification import Classifier
+from ..tasks.predictions import labels_compete
+from .forward import Ids
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def attention_rollout(weights: Tensor, pooling: str) -> Tensor:
     return pool(flow[None], everywhere, "mean" if pooling == "max" else pooling)[0]  # Max reads every position.
 
 
-def integrated_gradients(model: Any, ids: Ids, in_words: Tensor, label: int) -> Tensor:
+def integrated_gradients(model: Classifier, ids: Ids, in_words: Tensor, label: int) -> Tensor:
     """(length,) scores that add up to how far the words raise the label's log-odds (Sundararajan et al., 2017).
 
     The path starts from zero embeddings for the tokens `in_words`. Positions and `</s>` stay as they are.
@@ -41,7 +42,7 @@ def integrated_gradients(model: Any, ids: Ids, in_words: Tensor, label: int) -> 
     except ImportError as error:
         raise UserError(
             'Integrated gradients need Captum. In the project\'s folder, run: pip install ".[explain]". '
-            "--method rollout works without it."
+            '`method="rollout"` works without it.'
         ) from error
 
     def log_odds(embeddings: Tensor) -> Tensor:

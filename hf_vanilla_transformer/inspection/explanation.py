@@ -8,13 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..data.cells import as_text
+from ..data.reading.cells import as_text
 from ..errors import UserError
-from . import pages, passes
+from ..tasks.predictions import label_names
+from . import forward, pages
 from .attribution import attention_rollout, integrated_gradients
-from .maps import MAX_TOKENS
+from .forward import MAX_TOKENS
 from .models import Inspectable, open_model
 from .saving import format_of, write
+from .word_scores import WordScores
 
 if TYPE_CHECKING:
     from .figures import Figure
@@ -25,14 +27,8 @@ METHODS = {"rollout": ("rollout",), "gradients": ("gradients",), "both": ("gradi
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(WordScores):
     """What `explain` returns. As the last line of a notebook's cell it shows the highlighted text."""
-
-    text: str
-    words: list[str]
-    label: str
-    probability: float  # Of that label; a regression's output as it is.
-    scores: dict[str, list[float]]  # For "gradients" and "rollout", one score for each word.
 
     def figure(self) -> "Figure":
         from .highlights import explanation_figure
@@ -73,8 +69,8 @@ def explain(
     if method is not None and method not in METHODS:
         raise UserError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     loaded = open_model(model, "classification", device)
-    ids, sentence = passes.read_within(loaded, text, max_tokens)
-    prediction, weights, _ = passes.classify(loaded, ids, sentence)
+    ids, sentence = forward.read_within(loaded, text, max_tokens)
+    prediction, weights, _ = forward.classify(loaded, ids, sentence)
     label = max(prediction.scores, key=prediction.scores.__getitem__) if label is None else as_text(label)
     if label not in prediction.scores:
         raise UserError(f"This model has no label {label!r}. Choose from {', '.join(prediction.scores)}.")
@@ -85,7 +81,7 @@ def explain(
 
     config, members, scores = loaded.model.config, sentence.membership(), {}
     if "gradients" in METHODS[method]:
-        number = next(at for at, name in config.id2label.items() if name == label)
+        number = label_names(config).index(label)
         scores["gradients"] = (integrated_gradients(loaded.model, ids, members.any(dim=1), number) @ members).tolist()
     if "rollout" in METHODS[method]:
         # The residual path gives every token some share, so a sum over a word's tokens would favour long words.

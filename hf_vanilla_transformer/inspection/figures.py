@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.figure
 import torch
@@ -10,13 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from torch import Tensor
 
+from ..data.writing.fonts import figure_style
 from ..errors import UserError
-from ..fonts import figure_style
 from ..model.embeddings import PositionalEncoding
+from .attention_map import AttentionMap, Head
 from .pages import CAPTIONS
-
-if TYPE_CHECKING:
-    from .maps import AttentionMap, Head
 
 BLUES = LinearSegmentedColormap.from_list("attention", ["#f7f8fc", "#7f9cf0", "#2f4fd0", "#141f5e"])
 LARGEST_INCHES = 24  # Of all panels together, either way.
@@ -41,7 +39,7 @@ class Figure(matplotlib.figure.Figure):
 
 
 @figure_style()
-def attention_figure(found: "AttentionMap", kind: str, layer: int | None, head: "Head") -> Figure:
+def attention_figure(found: AttentionMap, kind: str, layer: int | None, head: Head) -> Figure:
     """Heat maps on one colour scale, with a row for each query and a column for each key."""
     depth, width, queries, keys = found.weights.shape
     layers = range(depth) if layer is None else [layer]

@@ -1,25 +1,21 @@
 """An explanation as a figure: the text, with each word shaded by its score."""
 
-from typing import TYPE_CHECKING
-
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch
 
-from ..fonts import figure_style
+from ..data.writing.fonts import figure_style
 from .figures import Figure, shortened
 from .pages import METHOD_CAPTIONS, shares
 from .spelling import visible
-
-if TYPE_CHECKING:
-    from .explanation import Explanation
+from .word_scores import WordScores
 
 FOR, AGAINST, MUTED = "#2f4fd0", "#d2571e", "#5b6275"
 WIDTH, LINE, WORD_SIZE = 480, 42, 13  # All lengths are in points, and y runs downwards.
 
 
 @figure_style()
-def explanation_figure(explanation: "Explanation") -> Figure:
+def explanation_figure(explanation: WordScores) -> Figure:
     figure = Figure()
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()

@@ -4,14 +4,16 @@ import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
-import torch
 from torch import Tensor
 
 from ..errors import UserError
 from ..inference import Prediction
-from . import pages, passes
+from ..model.translating import start_token_id
+from ..tasks import TASKS
+from . import forward, pages
+from .attention_map import AttentionMap, Head
 from .models import Inspectable, check_index, open_model
 from .saving import format_of, write
 from .sentences import Sentence, Token
@@ -19,26 +21,6 @@ from .spelling import spell
 
 if TYPE_CHECKING:
     from .figures import Figure
-
-MAX_TOKENS = 256  # A side. At this length a page for `base` takes 25 MB.
-Head: TypeAlias = int | Literal["mean"] | None
-
-
-@dataclass(frozen=True, eq=False)
-class AttentionMap:
-    """One kind of attention. `weights` is (layers, heads, queries, keys), and each row sums to one."""
-
-    weights: Tensor = field(repr=False)
-    queries: Sentence
-    keys: Sentence
-
-    def merged(self) -> Self:
-        """A word gets the sum of the attention paid to its tokens, and pays the mean of what they pay."""
-        rows, columns = (
-            torch.nn.functional.one_hot(torch.tensor(side.groups)).float() for side in (self.queries, self.keys)
-        )
-        weights = (rows / rows.sum(dim=0)).T @ self.weights @ columns
-        return type(self)(weights, self.queries.merged(), self.keys.merged())
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +75,9 @@ class AttentionMaps:
 
     def html(self, kind: str | None = None, layer: int | None = None, head: Head = None) -> str:
         """The interactive page. It holds everything; the arguments choose what it opens on."""
-        return pages.attention_page(self, *self._choose(kind, layer, head))
+        return pages.attention_page(
+            self.kinds, self.source, self.target, self.prediction, *self._choose(kind, layer, head)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, as in the JSON file."""
@@ -135,7 +119,7 @@ def attention_maps(
     *,
     beams: int | None = None,
     device: str | None = None,
-    max_tokens: int = MAX_TOKENS,
+    max_tokens: int = forward.MAX_TOKENS,
 ) -> AttentionMaps:
     """The attention of a translator or a classifier on `text`.
 
@@ -143,24 +127,24 @@ def attention_maps(
     target: a translation to follow. Without it the model makes its own, with `beams` or its own beam size.
     """
     loaded = open_model(model, device=device)
-    if loaded.task == "classification" and (target is not None or beams is not None):
-        raise UserError("This model is a classifier, and writes no translation. Leave out --target and --beams.")
-    source_ids, source = passes.read_within(loaded, text, max_tokens)
-    if loaded.task == "classification":
-        prediction, weights, source = passes.classify(loaded, source_ids, source)
+    source_ids, source = forward.read_within(loaded, text, max_tokens)
+    if not TASKS[loaded.task].has_decoder:
+        if target is not None or beams is not None:
+            raise UserError("This model is a classifier, and writes no translation. Leave out `target` and `beams`.")
+        prediction, weights, source = forward.classify(loaded, source_ids, source)
         return AttentionMaps(source.text, None, {"encoder": AttentionMap(weights, source, source)}, prediction)
 
     if target is None:
-        ((target_ids, outputs),) = passes.translate(loaded, [source_ids], beams)
-        passes.check_length(loaded, len(target_ids), max_tokens, "translation")
+        ((target_ids, outputs),) = forward.translate(loaded, [source_ids], beams)
+        forward.check_length(loaded, len(target_ids), max_tokens, "translation")
     else:
-        target_ids, outputs = passes.read_within(loaded, target, max_tokens, target=True)
-    (start,), _ = spell(loaded.target_tokenizer, [passes.start_token_id(loaded.model)], target=True)
+        target_ids, outputs = forward.read_within(loaded, target, max_tokens, target=True)
+    (start,), _ = spell(loaded.target_tokenizer, [start_token_id(loaded.model)], target=True)
     inputs = Sentence(outputs.text, (Token(start, None), *outputs.tokens[:-1]))
-    found = passes.forced_pass(loaded.model, [source_ids], [target_ids])
+    found = forward.forced_pass(loaded.model, [source_ids], [target_ids])
     kinds = {
-        "cross": AttentionMap(passes.stacked(found.cross_attentions), outputs, source),
-        "encoder": AttentionMap(passes.stacked(found.encoder_attentions), source, source),
-        "decoder": AttentionMap(passes.stacked(found.decoder_attentions), outputs, inputs),
+        "cross": AttentionMap(forward.stacked(found.cross_attentions), outputs, source),
+        "encoder": AttentionMap(forward.stacked(found.encoder_attentions), source, source),
+        "decoder": AttentionMap(forward.stacked(found.decoder_attentions), outputs, inputs),
     }
     return AttentionMaps(source.text, outputs.text, kinds)

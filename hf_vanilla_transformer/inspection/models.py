@@ -1,25 +1,28 @@
 """The model to look inside: a folder, a Hub id, a pipeline, or a model and its tokenizer."""
 
 import os
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
-from transformers import Pipeline, PreTrainedTokenizerBase
+from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..loading import MODEL_CLASSES, LoadedModel, ModelSource, Task, load
+from ..inference.loading import ModelSource
+from ..loading import LoadedModel, load
+from ..tasks import TASKS
+from ..tasks.loaded_model import TaskName
 
-Inspectable: TypeAlias = ModelSource | Pipeline | tuple[Any, PreTrainedTokenizerBase]
+Inspectable: TypeAlias = ModelSource | Pipeline | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
 
-def open_model(source: Inspectable, task: Task | None = None, device: str | None = None) -> LoadedModel:
+def open_model(source: Inspectable, task: TaskName | None = None, device: str | None = None) -> LoadedModel:
     """A model that is already in memory stays on its device."""
     if isinstance(source, str | os.PathLike | LoadedModel):
         return load(source, task, device)
     match (source.model, source.tokenizer) if isinstance(source, Pipeline) else source:
         case (model, PreTrainedTokenizerBase() as tokenizer) if hasattr(model, "modules"):
-            for found, model_class in MODEL_CLASSES.items():
-                if any(isinstance(module, model_class) for module in model.modules()):  # PEFT wraps the model.
-                    return load(LoadedModel(found, model, tokenizer), task)
+            for found in TASKS.values():
+                if any(isinstance(module, found.model_class) for module in model.modules()):  # PEFT wraps the model.
+                    return load(LoadedModel(found.name, cast(Any, model), tokenizer), task)
             raise UserError(
                 f"A {type(model).__name__} is not this package's translator or classifier. "
                 "Load it with hf_vanilla_transformer.load, or convert it first."

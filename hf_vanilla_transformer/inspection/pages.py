@@ -2,15 +2,14 @@
 
 import base64
 import html
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
+from ..tasks.predictions import Prediction
+from .attention_map import AttentionMap, Head
 from .sentences import Sentence
-
-if TYPE_CHECKING:
-    from .explanation import Explanation
-    from .maps import AttentionMap, AttentionMaps, Head
+from .word_scores import WordScores
 
 # What a kind of attention is called, and what its queries and its keys are.
 CAPTIONS = {
@@ -32,16 +31,26 @@ TEMPLATES = jinja2.Environment(
 )
 
 
-def attention_page(maps: "AttentionMaps", kind: str, layer: int | None, head: "Head") -> str:
+def attention_page(
+    kinds: dict[str, AttentionMap],
+    source: str,
+    target: str | None,
+    prediction: Prediction | None,
+    kind: str,
+    layer: int | None,
+    head: Head,
+) -> str:
     data = {
-        "kinds": {name: _packed(name, found) for name, found in maps.kinds.items()},
+        "kinds": {name: _packed(name, found) for name, found in kinds.items()},
         "start": {"kind": kind, "layer": layer, "head": "mean" if head is None else head},
     }
-    has_subwords = any(side != side.merged() for found in maps.kinds.values() for side in (found.queries, found.keys))
-    return TEMPLATES.get_template("attention.html").render(maps=maps, data=data, has_subwords=has_subwords)
+    has_subwords = any(side != side.merged() for found in kinds.values() for side in (found.queries, found.keys))
+    return TEMPLATES.get_template("attention.html").render(
+        kinds=kinds, source=source, target=target, prediction=prediction, data=data, has_subwords=has_subwords
+    )
 
 
-def explanation_page(explanation: "Explanation") -> str:
+def explanation_page(explanation: WordScores) -> str:
     template = TEMPLATES.get_template("explanation.html")
     return template.render(explanation=explanation, captions=METHOD_CAPTIONS, shares=shares)
 
@@ -57,7 +66,7 @@ def inline(page: str, title: str) -> str:
     return f'<iframe title="{title}" style="width:100%;height:720px;border:0" srcdoc="{html.escape(page)}"></iframe>'
 
 
-def _packed(name: str, found: "AttentionMap") -> dict[str, Any]:
+def _packed(name: str, found: AttentionMap) -> dict[str, Any]:
     title, queries, keys = CAPTIONS[name]
     fractions = (found.weights.clamp(0, 1) * FULL_WEIGHT).round().numpy().astype("<u2")
     return {

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from ..data.aligned import read_aligned
-from ..data.cells import as_text, is_blank
 from ..data.columns import Columns
-from ..data.files import open_file
 from ..data.inputs import Overlong, read_inputs
-from ..data.selection import Sides
-from ..data.tables import read_table
+from ..data.reading.aligned import read_aligned
+from ..data.reading.cells import as_text
+from ..data.reading.files import open_file
+from ..data.reading.tables import read_table
+from ..data.selection import PAIRS, select_rows
 from ..errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -26,18 +26,18 @@ def read_pairs(data: Any, columns: Columns, *, translate: bool) -> Iterator[Pair
     top = list(islice(items, 3))
     if not top or not isinstance(top[0], str | os.PathLike):
         if translate:
-            raise UserError("translate=True is for a file. In memory, give (source, None) pairs.")
+            raise UserError("`translate=True` is for a file. In memory, give (source, None) pairs.")
         return _checked(chain(top, items))
     if translate:
         if len(top) > 1 or columns.describes_table:
-            raise UserError("--translate takes one plain file of sentences. Drop the second file or the column flags.")
+            raise UserError("`translate=True` takes one plain file of sentences. Give no second file, and no columns.")
         return _sources(top[0], columns)
     if len(top) > 2:
         raise UserError("Give one table file, two text files with matching lines, or (source, target) pairs.")
     if len(top) == 1:
         return _table_rows(top[0], columns)
     if columns.describes_table and columns.header:
-        raise UserError("Two line-aligned files have no columns. Drop the column flags, or give one table file.")
+        raise UserError("Two line-aligned files have no columns. Choose none, or give one table file.")
     if all(map(os.path.isfile, top)):  # Files that are out of step are refused before any link is printed.
         deque(read_aligned(top[0], top[1], columns.encoding), maxlen=0)
     return _checked(read_aligned(top[0], top[1], columns.encoding))
@@ -59,19 +59,11 @@ def _sources(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
 
 def _table_rows(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
     """Training leaves out the rows that it cannot use. Here each of them is an empty pair."""
-    sides = Sides.of("translation", columns)
     with open_file(path, columns.encoding) as file:
-        table = read_table(file, columns, [*sides.inputs, sides.answer], Counter())
+        table = read_table(file, columns, PAIRS.columns_in(columns), Counter())
         if len(table.header) == 1:
-            raise UserError(f"{file.name} has one column. Give a second file of translations, or add --translate.")
-        if table.header == ["1", "2"] and sides == Sides.of("translation", Columns()):
-            sides = Sides((1,), 2)
-        source, target = table.index(sides.inputs[0], "--source-column"), table.index(sides.answer, "--target-column")
-        if source == target:
-            raise UserError(f"Column {table.header[source]!r} is both the source and the target. Choose two columns.")
-        conditions, width = table.conditions(columns), len(table.header)
-        for number, row in enumerate(table.rows, 1):
-            if shifted := not is_blank(row[width:]):
+            raise UserError(f"{file.name} has one column. Give a second file of translations, or add `translate=True`.")
+        for number, row in enumerate(select_rows(table, PAIRS, columns), 1):
+            if row.is_shifted:
                 logger.warning("Row %d has more cells than the table has columns, and gets no links.", number)
-            wanted = not shifted and all(as_text(row[index]) == value for index, value in conditions)
-            yield (as_text(row[source]), as_text(row[target])) if wanted else ("", "")
+            yield ("", "") if row.is_shifted or row.mismatch else (row.text, as_text(row.answer))

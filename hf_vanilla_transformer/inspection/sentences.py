@@ -12,7 +12,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ..data.cells import as_text
+from ..data.reading.cells import as_text
 from ..errors import UserError
 from .spelling import SPACE, spell, visible
 

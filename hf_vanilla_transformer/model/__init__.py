@@ -1,5 +1,8 @@
-"""The models as transformers classes.
+"""The paper's model as transformers classes.
 
-A saved folder carries this code, and the part of `text/` that it imports, joined into one file. So it may import only
-what comes with transformers, no two files may define the same name, and a relative import may not rename.
+A saved folder carries this code, and the parts of `paper/` and `text/` that it imports, joined into one file. So it may
+use only public interfaces of torch and transformers, no two files may define the same name, and a relative import may
+not rename.
 """
+
+import transformers  # noqa: F401  (Its import registers our classes, so it must come before any of their modules.)

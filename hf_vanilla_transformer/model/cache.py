@@ -1,30 +1,11 @@
-"""Keys and values kept between decoding steps, so that each step projects only its new token."""
+"""transformers' cache, in the form that the paper's attention reads."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 from torch import Tensor
 from transformers import EncoderDecoderCache
 
-
-class KeyValueCache(Protocol):
-    """What one attention module remembers. Keys and values are (batch, heads, length, d_k)."""
-
-    @property
-    def is_complete(self) -> bool:
-        """True if nothing is left to add, as for the source after the first step."""
-
-    def read(self) -> tuple[Tensor, Tensor]:
-        """All keys and values."""
-
-    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Add new keys and values, and return all of them."""
-
-
-class LayerCache(NamedTuple):
-    """The caches of one decoder layer's two attention modules."""
-
-    target: KeyValueCache | None = None
-    source: KeyValueCache | None = None
+from ..paper.layers import LayerCache
 
 
 class _Slot:
@@ -50,7 +31,7 @@ class _Slot:
         return self.store.update(keys, values, self.layer)
 
 
-def layer_cache(cache: EncoderDecoderCache | None, layer: int) -> LayerCache | None:
+def layer_caches(cache: EncoderDecoderCache | None, depth: int) -> list[LayerCache]:
     if cache is None:
-        return None
-    return LayerCache(_Slot(cache, layer, holds_source=False), _Slot(cache, layer, holds_source=True))
+        return []
+    return [LayerCache(_Slot(cache, layer, False), _Slot(cache, layer, True)) for layer in range(depth)]

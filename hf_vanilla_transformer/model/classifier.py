@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.utils import can_return_tuple
 
+from ..paper.masks import as_attention_mask, real_tokens
 from .attention_getters import AttentionGetters
 from .configuration import VanillaTransformerConfig
 from .losses import ItemCount, binary_cross_entropy, cross_entropy, squared_error
-from .masks import as_attention_mask, real_tokens
 from .modeling import VanillaTransformerModel
 from .pretrained import VanillaTransformerPreTrainedModel
 

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 from transformers import PreTrainedConfig
 
-from .remote_code import CODE_FILE, add_references, hide_pipeline_reference, write_code
+from .remote_code import add_references, hide_pipeline_reference, write_code
+from .uploading import upload_saved
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": dict(encoder_layers=4, decoder_layers=4, d_model=128, d_ff=256, num_attention_heads=4),
@@ -99,6 +100,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
             )
         if self.decoder_start_token_id is None:
             self.decoder_start_token_id = self.bos_token_id
+        self.output_attentions = kwargs.pop("output_attentions", False)
         super().__post_init__(**hide_pipeline_reference(kwargs))
         self.validate()
         self.is_encoder_decoder = self.decoder_layers > 0
@@ -172,14 +174,8 @@ class VanillaTransformerConfig(PreTrainedConfig):
 
     # What follows adapts the config to transformers.
 
-    @property
-    def output_attentions(self) -> bool | None:
-        return self._output_attentions
-
-    @output_attentions.setter
-    def output_attentions(self, value: bool) -> None:
-        # The stock setter refuses SDPA. Our layers switch to explicit attention when asked for weights.
-        self._output_attentions = value
+    # A plain attribute. The stock property refuses SDPA, but our layers switch to equation 1 when asked for weights.
+    output_attentions = False
 
     def get_text_config(self, decoder: bool | None = None, encoder: bool | None = None) -> Self:
         """The cache and `generate()` read the decoder's depth and vocabulary from this view."""
@@ -190,14 +186,12 @@ class VanillaTransformerConfig(PreTrainedConfig):
         return view
 
     def to_dict(self) -> dict[str, Any]:
-        return add_references(super().to_dict())
+        return add_references(super().to_dict() | {"output_attentions": self.output_attentions})
 
     def save_pretrained(self, save_directory: str | os.PathLike, push_to_hub: bool = False, **kwargs: Any) -> None:
         """Save the settings, and the code that lets the folder load without this package."""
         os.makedirs(save_directory, exist_ok=True)
         write_code(save_directory)
-        super().save_pretrained(save_directory, push_to_hub, **kwargs)
-
-    def _get_files_timestamps(self, working_dir: str | os.PathLike) -> dict[str, float]:
-        # `save_pretrained(push_to_hub=True)` uploads only what is new since this call, which comes after our copy.
-        return {name: time for name, time in super()._get_files_timestamps(working_dir).items() if name != CODE_FILE}
+        super().save_pretrained(save_directory, False, **kwargs)
+        if push_to_hub:
+            upload_saved(self, save_directory, kwargs)

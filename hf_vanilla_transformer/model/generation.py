@@ -2,25 +2,34 @@
 
 import copy
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, StoppingCriteria, StoppingCriteriaList
 
-MAX_EXTRA_LENGTH = 50  # An output is at most this much longer than its input.
-PENALTY_FORMS = ("power", "paper")
+from .generation_settings import GenerationSettings, forget_filled_defaults
 
 
-class PaperLengthPenalty(float):
-    """An exponent α for which `length ** α` is ((5 + length) / 6)^α, the penalty of Wu et al. (2016).
+class PenaltyAdapter:
+    """Hands any length penalty to the stock beam search, which has no hook for one.
 
-    The stock beam search divides scores by `length ** length_penalty`, and offers no other hook.
+    That search divides a score by `length ** length_penalty`, so this stands in for the exponent and answers the
+    power with `penalty(length)`. It is no number, and any other arithmetic with it is a TypeError.
     """
 
-    def __rpow__(self, length: Any, modulo: None = None) -> Any:
-        return ((5 + length) / 6) ** float(self)
+    def __init__(self, penalty: Callable[[int], float]) -> None:
+        self.penalty = penalty
+
+    def __rpow__(self, length: int) -> float:
+        return self.penalty(length)
+
+    def __gt__(self, zero: float) -> bool:
+        """With `early_stopping="never"`, the search asks whether the penalty favours longer texts."""
+        return self.penalty(2) > self.penalty(1)
 
 
 class SentenceLengthLimit(StoppingCriteria):
@@ -34,45 +43,10 @@ class SentenceLengthLimit(StoppingCriteria):
         return (self.limits <= input_ids.shape[1]).repeat_interleave(hypotheses).to(input_ids.device)
 
 
-class GenerationSettings:
-    """Finds a setting where `generate()` would: among the arguments, in the given config, then in the model's."""
-
-    def __init__(self, model: PreTrainedModel, given: GenerationConfig | None, arguments: dict[str, Any]) -> None:
-        forget_filled_defaults(model.generation_config)
-        self.sources = [dict(arguments), vars(given) if given is not None else {}, vars(model.generation_config)]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return next((source[name] for source in self.sources if source.get(name) is not None), default)
-
-    @property
-    def length_penalty(self) -> float:
-        """The exponent for `length ** length_penalty`, in the form that `length_penalty_form` names."""
-        form, exponent = self.get("length_penalty_form", "power"), self.get("length_penalty", 1.0)
-        if form not in PENALTY_FORMS:
-            raise ValueError(f"length_penalty_form must be one of {PENALTY_FORMS}, not {form!r}.")
-        return PaperLengthPenalty(exponent) if form == "paper" else exponent
-
-    @property
-    def fixes_length(self) -> bool:
-        return self.get("max_length") is not None or self.get("max_new_tokens") is not None
-
-    def length_limits(self, source_lengths: Tensor, prompt_length: int, most_positions: int) -> Tensor:
-        """For each source, the length at which its output stops, counting the decoder's prompt."""
-        least = max(self.get("min_length", 0), prompt_length + self.get("min_new_tokens", 0))
-        limits = prompt_length + source_lengths + self.get("max_extra_length", MAX_EXTRA_LENGTH)
-        return limits.clamp(min=least).clamp(max=most_positions)
-
-
-def forget_filled_defaults(settings: GenerationConfig) -> None:
-    """Undo `Seq2SeqTrainer`, which fills every empty setting with its default, and so limits outputs to 20 tokens."""
-    defaults = {name: value for name, value in settings._get_default_generation_params().items() if value is not None}
-    if all(getattr(settings, name, None) is not None for name in defaults):
-        for name, default in defaults.items():
-            if getattr(settings, name) == default:
-                setattr(settings, name, None)
-
-
 class TranslationGenerationMixin(PreTrainedModel, GenerationMixin):
+    # Importing the package puts `fast_kernels` here. A folder that is loaded without it computes plainly.
+    around_search: ClassVar[Callable[[nn.Module], AbstractContextManager]] = nullcontext
+
     def generate(
         self, inputs: Tensor | None = None, generation_config: GenerationConfig | None = None, *args: Any, **kwargs: Any
     ) -> Any:
@@ -102,7 +76,8 @@ class TranslationGenerationMixin(PreTrainedModel, GenerationMixin):
         # Beam search takes pad id 0 for "no pad id" and fills with EOS, so it gets an unused id to fill with.
         stand_in = self.config.target_vocab_size
         if settings.get("num_beams", 1) > 1:
-            changes["length_penalty"] = settings.length_penalty
+            if settings.get("length_penalty_form", "power") != "power":
+                changes["length_penalty"] = PenaltyAdapter(settings.penalty)
             if pad_id == 0:
                 changes["pad_token_id"] = stand_in
         elif settings.get("length_penalty") is not None:
@@ -116,7 +91,8 @@ class TranslationGenerationMixin(PreTrainedModel, GenerationMixin):
                 setattr(generation_config, name, value)
                 kwargs.pop(name, None)
         logits_processor, criteria = kwargs.pop("logits_processor", None), kwargs.pop("stopping_criteria", None)
-        output = super().generate(inputs, generation_config, logits_processor, criteria, *args[2:], **kwargs)
+        with type(self).around_search(self):
+            output = super().generate(inputs, generation_config, logits_processor, criteria, *args[2:], **kwargs)
 
         if "pad_token_id" in changes:
             sequences = output if isinstance(output, Tensor) else output.sequences
@@ -152,5 +128,7 @@ class TranslationGenerationMixin(PreTrainedModel, GenerationMixin):
 
     def save_pretrained(self, save_directory: str | os.PathLike, *args: Any, **kwargs: Any) -> None:
         forget_filled_defaults(self.generation_config)
-        self.generation_config._from_model_config = False  # Or else loading would drop our two extra settings.
+        # Loading drops our two extra settings from a generation config that is marked as derived from the model's.
+        given = {name: value for name, value in self.generation_config.to_diff_dict().items() if name[0] != "_"}
+        self.generation_config = type(self.generation_config)(**given)
         super().save_pretrained(save_directory, *args, **kwargs)

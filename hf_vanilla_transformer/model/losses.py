@@ -5,24 +5,29 @@ Trainer passes that number for the whole batch as `num_items_in_batch`; a mean o
 short batches too much.
 """
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from ..paper.loss import IGNORED, smoothed_loss
 from .checks import check_ids
 
-IGNORED = -100  # A label that counts for nothing, such as padding.
 ItemCount = Tensor | int | None
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount, among: str) -> Tensor:
-    """Cross-entropy with label smoothing (§5.4). logits: (..., classes), labels: (...)."""
+    """logits: (..., classes), labels: (...). `among` names the classes, for an error."""
     labels = labels.flatten().long()
     counted = labels != IGNORED
     check_ids(labels * counted, logits.shape[-1], "labels", among)
-    total = functional.cross_entropy(
-        logits.flatten(0, -2).float(), labels, ignore_index=IGNORED, reduction="sum", label_smoothing=smoothing
-    )
-    return per_item(total, counted, item_count)
+    log_probs = logits.flatten(0, -2).float().log_softmax(dim=-1)
+    return per_item(smoothed_loss(log_probs, labels, smoothing), counted, item_count)
+
+
+def projected_cross_entropy(
+    states: Tensor, projection: nn.Linear, labels: Tensor, smoothing: float, item_count: ItemCount
+) -> Tensor:
+    """The loss of the decoder's states, for a caller that has no use for the logits."""
+    return cross_entropy(projection(states), labels, smoothing, item_count, "the vocabulary")
 
 
 def binary_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount) -> Tensor:

@@ -10,7 +10,7 @@ from transformers.utils import can_return_tuple
 from .attention_getters import AttentionGetters
 from .configuration import VanillaTransformerConfig
 from .pretrained import VanillaTransformerPreTrainedModel
-from .stacks import Decoder, Encoder
+from .stacks import VanillaDecoder, VanillaEncoder
 
 
 class VanillaTransformerModel(AttentionGetters, VanillaTransformerPreTrainedModel):
@@ -20,8 +20,8 @@ class VanillaTransformerModel(AttentionGetters, VanillaTransformerPreTrainedMode
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__(config)
-        self.encoder = Encoder(config)
-        self.decoder = Decoder(config) if config.decoder_layers else None
+        self.encoder = VanillaEncoder(config)
+        self.decoder = VanillaDecoder(config) if config.decoder_layers else None
         if self.decoder is not None and config.share_encoder_decoder_embeddings:  # §3.4
             self._tied_weights_keys = {"decoder.embed_tokens.weight": "encoder.embed_tokens.weight"}
         self.post_init()

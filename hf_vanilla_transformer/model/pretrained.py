@@ -1,7 +1,8 @@
 """What transformers needs of every model here: initial weights, tied weights and resizing."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -16,13 +17,22 @@ class VanillaTransformerPreTrainedModel(PreTrainedModel):
     base_model_prefix = "model"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _no_split_modules = ["EncoderLayer", "DecoderLayer"]  # noqa: RUF012
+    _no_split_modules = ["CheckpointedEncoderLayer", "CheckpointedDecoderLayer"]  # noqa: RUF012
+    is_eager = False  # Whether attention is equation 1 as written, even when nobody asks for its weights.
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
         # `from_pretrained(**overrides)` sets fields after the config has checked itself.
         config.validate()
         config.is_encoder_decoder = config.decoder_layers > 0
         super().__init__(config)
+
+    def get_correct_attn_implementation(self, *args: Any, **kwargs: Any) -> str:
+        """transformers calls this whenever `attn_implementation` is chosen, and has no public name for the choice."""
+        chosen = super().get_correct_attn_implementation(*args, **kwargs)
+        for module in self.modules():
+            if isinstance(module, VanillaTransformerPreTrainedModel):
+                module.is_eager = chosen == "eager"
+        return chosen
 
     def _init_weights(self, module: nn.Module) -> None:
         # `transformers.initialization` leaves loaded weights alone; `torch.nn.init` would overwrite them.
@@ -54,7 +64,7 @@ class VanillaTransformerPreTrainedModel(PreTrainedModel):
     ) -> nn.Embedding:
         """Resize the joint vocabulary, or the source vocabulary if the target has its own."""
         joint = self.config.share_encoder_decoder_embeddings or self.config.decoder_vocab_size is None
-        embedding = self._resize_embedding(self.get_encoder(), new_num_tokens, pad_to_multiple_of, mean_resizing)
+        embedding = self._resize(self.get_encoder(), None, new_num_tokens, pad_to_multiple_of, mean_resizing)
         self.config.vocab_size = self.vocab_size = embedding.num_embeddings  # The stock method sets both.
         if joint and self.config.decoder_layers:
             self._resize_target(embedding.num_embeddings, None, mean_resizing)
@@ -69,21 +79,32 @@ class VanillaTransformerPreTrainedModel(PreTrainedModel):
         self.config.decoder_vocab_size = self.config.target_vocab_size
         return self._resize_target(new_num_tokens, pad_to_multiple_of, mean_resizing)
 
-    def _resize_target(self, size: int | None, multiple_of: int | None, mean_resizing: bool) -> nn.Embedding:
-        embedding = self._resize_embedding(self.get_decoder(), size, multiple_of, mean_resizing)
+    def _resize_target(self, *how: Any) -> nn.Embedding:
+        embedding = self._resize(self.get_decoder(), self.get_output_embeddings(), *how)
         if self.config.decoder_vocab_size is not None:
             self.config.decoder_vocab_size = embedding.num_embeddings
-        if (head := self.get_output_embeddings()) is not None:
-            resized = self._get_resized_lm_head(head, embedding.num_embeddings, mean_resizing=mean_resizing)
-            self.set_output_embeddings(resized.requires_grad_(head.weight.requires_grad))
         self.tie_weights()
         return embedding
 
-    def _resize_embedding(
-        self, stack: PreTrainedModel, size: int | None, multiple_of: int | None, mean_resizing: bool
-    ) -> nn.Embedding:
-        old = cast(nn.Embedding, stack.get_input_embeddings())
-        trainable = old.weight.requires_grad
-        resized = self._get_resized_embeddings(old, size, multiple_of, mean_resizing).requires_grad_(trainable)
-        stack.set_input_embeddings(resized)
-        return resized
+    def _resize(self, stack: PreTrainedModel, head: nn.Module | None, *how: Any) -> nn.Embedding:
+        """`how` holds the arguments of the stock `resize_token_embeddings`."""
+        side = OneVocabulary(copy.copy(self.config), stack.get_input_embeddings(), head)
+        embedding = PreTrainedModel.resize_token_embeddings(side, *how)
+        stack.set_input_embeddings(embedding)
+        if head is not None:
+            self.set_output_embeddings(side.lm_head)
+        return embedding
+
+
+class OneVocabulary(VanillaTransformerPreTrainedModel):
+    """One embedding and its projection, if any. The stock resizing knows only models with a single vocabulary."""
+
+    def __init__(self, config: VanillaTransformerConfig, embed_tokens: nn.Module, lm_head: nn.Module | None) -> None:
+        PreTrainedModel.__init__(self, config)  # Unchecked, since one side may have been resized already.
+        self.embed_tokens, self.lm_head = embed_tokens, lm_head
+
+    def get_output_embeddings(self) -> Any:
+        return self.lm_head
+
+    def tie_weights(self, *args: Any, **kwargs: Any) -> None:
+        """The whole model ties them afterwards."""

@@ -1,6 +1,5 @@
-"""The encoder and the decoder: embeddings (§3.4), then N identical layers (§3.1)."""
+"""The paper's two stacks, with the arguments and the outputs that transformers expects."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,30 +8,22 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPastAndCrossAttentions
 from transformers.utils import can_return_tuple
 
-from .cache import layer_cache
+from ..paper.masks import as_attention_mask, hide_future, real_tokens
+from ..paper.stacks import Decoder, Encoder, Stack, Trace
+from .cache import layer_caches
 from .checks import check_ids, check_mask
 from .configuration import VanillaTransformerConfig
-from .cpu_kernels import Dropout, as_computed
 from .embeddings import PositionalEncoding
-from .layers import DecoderLayer, EncoderLayer
-from .masks import as_attention_mask, hide_future, real_tokens
+from .layers import CheckpointedDecoderLayer, CheckpointedEncoderLayer
 from .pretrained import VanillaTransformerPreTrainedModel
 
 
-class Stack(VanillaTransformerPreTrainedModel):
-    """What the two halves of Figure 1 have in common."""
-
+class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
     input_prefix = ""  # How the model's caller names this stack's arguments.
 
-    def __init__(self, config: VanillaTransformerConfig, vocab_size: int, layer: type[nn.Module], depth: int) -> None:
-        super().__init__(config)
-        self.embed_tokens = nn.Embedding(vocab_size, config.d_model)
-        self.embed_scale = math.sqrt(config.d_model) if config.scale_embedding else 1.0
-        self.embed_positions = PositionalEncoding(
-            config.d_model, config.max_position_embeddings, sinusoids=config.sinusoids, offset=config.position_offset
-        )
-        self.dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
-        self.layers = nn.ModuleList(
+    def __init__(self, config: VanillaTransformerConfig, vocab_size: int, layer: type[Any], depth: int) -> None:
+        VanillaTransformerPreTrainedModel.__init__(self, config)
+        layers = (
             layer(
                 config.d_model,
                 config.num_attention_heads,
@@ -46,13 +37,18 @@ class Stack(VanillaTransformerPreTrainedModel):
             )
             for _ in range(depth)
         )
-        has_final_norm = config.norm_first if config.final_norm is None else config.final_norm
-        self.final_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps) if has_final_norm else nn.Identity()
-        self.post_init()
+        dropout = config.dropout if config.embedding_dropout is None else config.embedding_dropout
+        Stack.__init__(self, vocab_size, config.d_model, dropout, layers)
 
-    def embed(self, tokens: Tensor, start: int = 0, mask: Tensor | None = None) -> Tensor:
-        """Dropout(embedding × √d_model + position) (§3.4, §5.4), for tokens of shape (batch, length, d_model)."""
-        return self.dropout(as_computed(self.embed_positions(tokens * self.embed_scale, start, real_tokens(mask))))
+        # Where the config departs from the paper.
+        self.embed_positions = PositionalEncoding(
+            config.d_model, config.max_position_embeddings, sinusoids=config.sinusoids, offset=config.position_offset
+        )
+        if not config.scale_embedding:
+            self.embed_scale = 1.0
+        if config.norm_first if config.final_norm is None else config.final_norm:
+            self.final_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
+        self.post_init()
 
     def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
         """(batch, length) → (batch, length, d_model)"""
@@ -72,14 +68,10 @@ class Stack(VanillaTransformerPreTrainedModel):
         """A switch such as `output_attentions`: the argument if there is one, or else the config's value."""
         return bool(getattr(self.config, name) if argument is None else argument)
 
-    @property
-    def is_eager(self) -> bool:
-        return self.config._attn_implementation == "eager"
 
-
-class Encoder(Stack):
+class VanillaEncoder(ConfiguredStack, Encoder):
     def __init__(self, config: VanillaTransformerConfig) -> None:
-        super().__init__(config, config.vocab_size, EncoderLayer, config.encoder_layers)
+        super().__init__(config, config.vocab_size, CheckpointedEncoderLayer, config.encoder_layers)
 
     @can_return_tuple
     def forward(
@@ -96,29 +88,22 @@ class Encoder(Stack):
         tokens = self.look_up(input_ids, inputs_embeds)
         check_mask(attention_mask, tokens.shape[0], tokens.shape[1], "attention_mask")
         mask = as_attention_mask(attention_mask)
-        states = self.embed(tokens, mask=mask)
 
-        layer_inputs, attentions = [], []
-        for layer in self.layers:
-            if keep_states:
-                layer_inputs.append(states)
-            states, weights = layer(states, mask, need_weights=keep_weights or self.is_eager)
-            if keep_weights:
-                attentions.append(weights)
-        states = self.final_norm(states)
-
+        trace: Trace | None = [] if keep_weights or keep_states else None
+        states = self.embed(tokens, real=real_tokens(mask))
+        states = self.encode(states, mask, need_weights=keep_weights or self.is_eager, trace=trace)
         return BaseModelOutput(
             last_hidden_state=states,
-            hidden_states=(*layer_inputs, states) if keep_states else None,
-            attentions=tuple(attentions) or None,
+            hidden_states=(*_traced(trace, 0), states) if keep_states else None,
+            attentions=_traced(trace, 1) if keep_weights else None,
         )
 
 
-class Decoder(Stack):
+class VanillaDecoder(ConfiguredStack, Decoder):
     input_prefix = "decoder_"
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
-        super().__init__(config, config.target_vocab_size, DecoderLayer, config.decoder_layers)
+        super().__init__(config, config.target_vocab_size, CheckpointedDecoderLayer, config.decoder_layers)
 
     @can_return_tuple
     def forward(
@@ -148,33 +133,23 @@ class Decoder(Stack):
         key_count = length if cache is None else cache.get_mask_sizes(length, 0)[0]
         check_mask(attention_mask, batch_size, key_count, "decoder_attention_mask")
         check_mask(encoder_attention_mask, batch_size, encoder_hidden_states.shape[1], "attention_mask")
-        states = self.embed(tokens, start, attention_mask)
-        mask = hide_future(attention_mask, torch.arange(start, start + length, device=states.device), key_count)
-        memory_mask = as_attention_mask(encoder_attention_mask)
 
-        layer_inputs, self_attentions, cross_attentions = [], [], []
-        for index, layer in enumerate(self.layers):
-            if keep_states:
-                layer_inputs.append(states)
-            states, self_weights, cross_weights = layer(
-                states,
-                encoder_hidden_states,
-                mask,
-                memory_mask,
-                cache=layer_cache(cache, index),
-                need_weights=keep_weights or self.is_eager,
-            )
-            if keep_weights:
-                self_attentions.append(self_weights)
-                cross_attentions.append(cross_weights)
-        states = self.final_norm(states)
-
+        trace: Trace | None = [] if keep_weights or keep_states else None
+        states = self.decode(
+            self.embed(tokens, start, real_tokens(attention_mask)),
+            encoder_hidden_states,
+            hide_future(attention_mask, torch.arange(start, start + length, device=tokens.device), key_count),
+            as_attention_mask(encoder_attention_mask),
+            caches=layer_caches(cache, len(self.layers)),
+            need_weights=keep_weights or self.is_eager,
+            trace=trace,
+        )
         return BaseModelOutputWithPastAndCrossAttentions(
             last_hidden_state=states,
             cache=cache,
-            hidden_states=(*layer_inputs, states) if keep_states else None,
-            attentions=tuple(self_attentions) or None,
-            cross_attentions=tuple(cross_attentions) or None,
+            hidden_states=(*_traced(trace, 0), states) if keep_states else None,
+            attentions=_traced(trace, 1) if keep_weights else None,
+            cross_attentions=_traced(trace, 2) if keep_weights else None,
         )
 
     def _choose_cache(self, cache: EncoderDecoderCache | None, use_cache: bool | None) -> EncoderDecoderCache | None:
@@ -187,3 +162,8 @@ class Decoder(Stack):
         if cache is not None and not isinstance(cache, EncoderDecoderCache):
             raise TypeError(f"The cache must be an EncoderDecoderCache, not a {type(cache).__name__}.")
         return cache
+
+
+def _traced(trace: Trace | None, place: int) -> tuple[Any, ...]:
+    """One item of every layer's entry."""
+    return tuple(entry[place] for entry in trace or ())

@@ -5,13 +5,13 @@ from numbers import Integral
 from typing import Any
 
 import torch
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import UserError
 from ..text.style import SourceStyle
 from ..text.translating import Hypothesis, TextTranslator
-from .decoding import BATCH_SIZE, decode, without_dropout
-from .generation import GenerationSettings
+from .decoding import BATCH_SIZE, BatchSearch, decode_all, without_dropout
+from .generation_settings import GenerationSettings
 
 
 def source_style(config: PreTrainedConfig) -> SourceStyle | None:
@@ -21,7 +21,7 @@ def source_style(config: PreTrainedConfig) -> SourceStyle | None:
     return None
 
 
-def output_tokenizer(model: Any, tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+def output_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
     """The tokenizer that reads a translator's output ids."""
     if (own := getattr(model, "target_tokenizer", None)) is not None:
         return own
@@ -37,8 +37,9 @@ def output_tokenizer(model: Any, tokenizer: PreTrainedTokenizerBase) -> PreTrain
 
 
 def text_translator(
-    model: Any,
+    model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
+    search_batch: BatchSearch,
     *,
     split: bool | None = None,
     language: str | None = None,
@@ -69,7 +70,9 @@ def text_translator(
                 )
                 for ids in outputs
             ]
-            for source, outputs in zip(sources, decode(model, sources, batch_size, **options), strict=True)
+            for source, outputs in zip(
+                sources, decode_all(model, sources, batch_size, search_batch, **options), strict=True
+            )
         ]
 
     token_limit = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
@@ -87,7 +90,7 @@ def text_translator(
 
 
 @torch.inference_mode()
-def log_probability(model: Any, source: Sequence[int], target: Sequence[int]) -> float:
+def log_probability(model: PreTrainedModel, source: Sequence[int], target: Sequence[int]) -> float:
     """log P(target | source), without label smoothing or a length penalty."""
     source_ids, target_ids = (
         torch.tensor([ids], device=model.device) for ids in (source, [start_token_id(model), *target])
@@ -97,7 +100,7 @@ def log_probability(model: Any, source: Sequence[int], target: Sequence[int]) ->
     return float(logits.float().log_softmax(dim=-1).gather(-1, target_ids[:, 1:, None]).sum())
 
 
-def start_token_id(model: Any) -> int:
+def start_token_id(model: PreTrainedModel) -> int:
     return GenerationSettings(model, None, {}).get("decoder_start_token_id", model.config.decoder_start_token_id)
 
 

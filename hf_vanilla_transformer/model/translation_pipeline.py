@@ -6,7 +6,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from transformers import Pipeline
@@ -15,7 +15,7 @@ from ..errors import UserError
 from ..text.cleaning import NotTextError, require_text
 from ..text.sentences import primary_language
 from ..text.translating import Hypothesis, logger
-from .decoding import BATCH_SIZE
+from .decoding import BATCH_SIZE, BatchSearch, generate_batch
 from .translating import output_tokenizer, require_count, start_token_id, text_translator
 
 Options = dict[str, Any]
@@ -32,6 +32,7 @@ class TranslationPipeline(Pipeline):
     """
 
     tokenizer: Any
+    search: ClassVar[BatchSearch] = generate_batch  # Importing the package puts `search_batch` here.
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
 
@@ -40,6 +41,7 @@ class TranslationPipeline(Pipeline):
         if named := TASK_WITH_LANGUAGES.fullmatch(kwargs.get("task") or ""):
             own = (getattr(model.config, "task_specific_params", None) or {}).get(named[0], {})  # T5's has its prefix.
             kwargs = {"src_lang": named[1], "tgt_lang": named[2], **own, **kwargs}
+        self.batch_size = kwargs.get("batch_size") or BATCH_SIZE
         super().__init__(model, *args, **kwargs)
         if target_tokenizer is not None:
             model.target_tokenizer = target_tokenizer
@@ -47,7 +49,7 @@ class TranslationPipeline(Pipeline):
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
         """A generator or a dataset of texts gives an iterator, with a list for each text."""
-        options = {"batch_size": batch_size or self._batch_size or BATCH_SIZE, **kwargs}
+        options = {"batch_size": batch_size or self.batch_size, **kwargs}
         require_count("batch_size", options["batch_size"])
         if isinstance(inputs, list | tuple):
             results = self._translate(list(inputs), **options) if inputs else []
@@ -62,9 +64,9 @@ class TranslationPipeline(Pipeline):
         while batch := list(islice(texts, options["batch_size"])):
             yield from self._translate(batch, **options)
 
-    def _translate(self, texts: list[str], **options: Any) -> list[Translations]:
-        stored = (self._preprocess_params, self._forward_params, self._postprocess_params)
-        return self.run_single(texts, *map(dict.__or__, stored, self._sanitize_parameters(**options)))
+    def _translate(self, texts: list[str], *, batch_size: int, **options: Any) -> list[Translations]:
+        # An iterator passes through the base class as one input, where a list would be taken apart.
+        return super().__call__(iter(texts), sentences_at_once=batch_size, **options)
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[Options, Options, Options]:
         parameters = {**parameters.pop("generate_kwargs", {}), **parameters}
@@ -98,13 +100,16 @@ class TranslationPipeline(Pipeline):
                     "This model translates from %s to %s, whatever is asked: %s changes nothing.", *own, code
                 )
 
-    def preprocess(self, texts: list[str]) -> list[str]:
-        return texts  # The text layer may tokenise a sentence more than once, so it does that itself.
+    def preprocess(self, texts: Iterator[str]) -> list[str]:
+        return list(texts)  # The text layer may tokenise a sentence more than once, so it does that itself.
 
-    def _forward(self, texts: list[str], prefix: str | None = None, **options: Any) -> list[list[Hypothesis]]:
+    def _forward(
+        self, texts: list[str], sentences_at_once: int, prefix: str | None = None, **options: Any
+    ) -> list[list[Hypothesis]]:
         if prefix is None:
             prefix = getattr(self, "prefix", None) or getattr(self.model.config, "prefix", None) or ""
-        return text_translator(self.model, self.tokenizer, prefix=prefix, **options).translate(texts)
+        options |= {"prefix": prefix, "batch_size": sentences_at_once}
+        return text_translator(self.model, self.tokenizer, type(self).search, **options).translate(texts)
 
     def postprocess(
         self,

@@ -1,6 +1,7 @@
 """The whole of Figure 1: encoder, decoder and the projection to the target vocabulary."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -8,12 +9,11 @@ from transformers import EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 from transformers.utils import can_return_tuple
 
+from ..paper.loss import IGNORED
 from .attention_getters import AttentionGetters
-from .chunked_loss import projected_cross_entropy
 from .configuration import VanillaTransformerConfig
-from .cpu_kernels import Linear
 from .generation import TranslationGenerationMixin
-from .losses import IGNORED, ItemCount, cross_entropy
+from .losses import ItemCount, cross_entropy, projected_cross_entropy
 from .modeling import VanillaTransformerModel
 from .pretrained import VanillaTransformerPreTrainedModel
 from .target_tokenizer import TargetTokenizerMixin
@@ -24,12 +24,15 @@ class VanillaTransformerForConditionalGeneration(
 ):
     """A translator."""
 
+    # Importing the package puts `chunked_cross_entropy` here, which never holds all the logits at once.
+    projected_loss: ClassVar[Callable[..., Tensor]] = projected_cross_entropy
+
     def __init__(self, config: VanillaTransformerConfig) -> None:
         if not config.decoder_layers:
             raise ValueError("A translator needs a decoder, but decoder_layers is 0. This is a classifier's config.")
         super().__init__(config)
         self.model = VanillaTransformerModel(config)
-        self.lm_head = Linear(config.d_model, config.target_vocab_size, bias=config.output_bias)
+        self.lm_head = nn.Linear(config.d_model, config.target_vocab_size, bias=config.output_bias)
         if config.tie_word_embeddings:  # §3.4
             stack = "encoder" if config.share_encoder_decoder_embeddings else "decoder"
             self._tied_weights_keys = {"lm_head.weight": f"model.{stack}.embed_tokens.weight"}
@@ -85,7 +88,7 @@ class VanillaTransformerForConditionalGeneration(
         loss = logits = None
         # An adapter around the projection, such as LoRA's, is more than its weight, so it has to be called.
         if labels is not None and loss_only and isinstance(self.lm_head, nn.Linear):
-            loss = projected_cross_entropy(states, self.lm_head, labels, smoothing, num_items_in_batch)
+            loss = type(self).projected_loss(states, self.lm_head, labels, smoothing, num_items_in_batch)
         else:
             logits = self.lm_head(states)
             if labels is not None:

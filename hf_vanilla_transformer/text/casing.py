@@ -4,9 +4,12 @@ The tokenizer knows them: it spells a word with the fewest tokens in the case th
 """
 
 import functools
+from typing import TYPE_CHECKING
 
 import regex
-from transformers import PreTrainedTokenizerBase
+
+if TYPE_CHECKING:  # Importing transformers registers our pipeline, which imports this module.
+    from transformers import PreTrainedTokenizerBase
 
 CASED_WORD = regex.compile(r"[\p{Lu}\p{Ll}][\p{Lu}\p{Ll}\p{M}]*(?:['’][\p{Lu}\p{Ll}]+)?")
 SHORTEST_STRESSED_WORD = 4  # A shorter one in capitals is more often an acronym: US, IT, WHO.
@@ -20,7 +23,7 @@ def is_shouted(text: str) -> bool:
 
 
 class Truecaser:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.tokenizer, self.common_ids = tokenizer, len(tokenizer) // 10
         self.cost = functools.lru_cache(100_000)(self._cost)
 

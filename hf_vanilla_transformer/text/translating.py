@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import regex
-from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
 from .casing import Truecaser
@@ -14,6 +14,9 @@ from .preparing import Attempt, attempts_at, peel
 from .sentences import CAN_SPLIT, has_several_sentences, split_evenly, split_lines, split_paragraphs, split_sentences
 from .spans import Masked, has_words
 from .style import SourceStyle
+
+if TYPE_CHECKING:  # Importing transformers registers our pipeline, which imports this module.
+    from transformers import PreTrainedTokenizerBase
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +68,7 @@ class TextTranslator:
     split: whether to translate sentence by sentence. None leaves that to the style.
     """
 
-    tokenizer: PreTrainedTokenizerBase
+    tokenizer: "PreTrainedTokenizerBase"
     search: Search
     token_limit: int
     style: SourceStyle | None = None
@@ -154,7 +157,7 @@ class TextTranslator:
         elif self.style is None and self.split is None:
             cause = (
                 "holds several sentences, and the model's folder does not say whether it learnt single ones. "
-                "If it did, it will drop some. Decide with --split or --no-split (in Python, split=True or False)."
+                "If it did, it will drop some. Decide with `split=True` or `split=False`."
             )
         else:
             return

@@ -1,42 +1,26 @@
 """The model card. It quotes no training or validation row, because it is published."""
 
-import json
-import re
 from pathlib import Path
 
-from huggingface_hub import ModelCardData
-
-from ..loading import KINDS, LoadedModel
-from ..markdown import code_block, escape, table
+from ..data.writing.card import WITHOUT_THE_PACKAGE, transformers_snippet, write_card
+from ..data.writing.markdown import escape, table
 from ..model.translating import source_style
+from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
+from ..tasks import TASKS
+from ..tasks.loaded_model import LoadedModel
+from ..tasks.metrics import SCORE_NAMES, Scores
 from ..text.sentences import primary_language
-from .metrics import SCORE_NAMES, Scores
 from .prose import describe_sources
-from .recipe import ADAM_BETAS, ADAM_EPSILON
 from .record import Record
 from .robustness import WAYS, Figures, describe_way
-from .run_folder import CARD_FILE, CONFUSION_FILE, CURVES_FILE
-
-PIPELINES = {"translation": "translation", "classification": "text-classification"}
+from .run_folder import CONFUSION_FILE, CURVES_FILE
 
 
-def write_card(loaded: LoadedModel, record: Record, folder: Path, final_path: Path) -> None:
-    config = loaded.model.config
-    header = ModelCardData(
-        library_name="transformers",
-        pipeline_tag=PIPELINES[record.task],
-        tags=["vanilla-transformer"],
-        language=[*dict.fromkeys(map(primary_language, config.languages or []))] or None,
-    )
+def write_training_card(loaded: LoadedModel, record: Record, folder: Path, final_path: Path) -> None:
+    task, config = TASKS[loaded.task], loaded.model.config
     sources = [describe_sources(style, record.settings.robust)] if (style := source_style(config)) else []
     sections = [
-        f"---\n{header.to_yaml()}\n---",
-        f"# {escape(final_path.resolve().name)}",
-        f'A {KINDS[loaded.task]} with the architecture of "Attention Is All You Need" (Vaswani et al., 2017), '
-        "trained with hf-vanilla-transformer.",
-        "## Use",
-        code_block(_snippet(loaded, final_path)),
-        "Without the package, leave out its import and pass `trust_remote_code=True`.",
+        WITHOUT_THE_PACKAGE,
         "## Scores",
         *_scores(record.scores or {}),
         *_robustness(record.robustness or {}),
@@ -46,31 +30,16 @@ def write_card(loaded: LoadedModel, record: Record, folder: Path, final_path: Pa
         table(["Setting", "Value"], _settings(loaded, record).items()),
         f"![Learning curves]({CURVES_FILE})",
     ]
-    (folder / CARD_FILE).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
-
-
-def with_model_name(card: str, name: str) -> str:
-    """The card, with its snippet loading the model from `name`."""
-    return re.sub(r'(?m)^model = ".*"$', lambda _: f"model = {_literal(name)}", card, count=1)
-
-
-def _snippet(loaded: LoadedModel, path: Path) -> str:
-    if loaded.task == "translation":
-        use = 'translator = pipeline("translation", model=model)\nprint(translator("Your text"))'
-    elif hasattr(loaded.model.config, "threshold"):
-        use = (
-            'classifier = pipeline("text-classification", model=model, top_k=None)\n'
-            'scores = classifier("Your text")[0]\n'
-            'print([each["label"] for each in scores if each["score"] >= classifier.model.config.threshold])'
-        )
-    else:
-        use = 'classifier = pipeline("text-classification", model=model)\nprint(classifier("Your text"))'
-    imports = "import hf_vanilla_transformer  # Registers the model.\nfrom transformers import pipeline"
-    return f"{imports}\n\nmodel = {_literal(str(path.resolve()))}\n{use}"
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    write_card(
+        folder,
+        final_path.resolve().name,
+        f'A {task.noun} with the architecture of "Attention Is All You Need" (Vaswani et al., 2017), '
+        "trained with hf-vanilla-transformer.",
+        transformers_snippet(str(final_path.resolve()), "pipeline", task.example_call(config)),
+        sections,
+        pipeline_tag=task.pipeline,
+        language=[*dict.fromkeys(map(primary_language, config.languages or []))] or None,
+    )
 
 
 def _scores(scores: Scores) -> list[str]:

@@ -12,7 +12,7 @@ LEAST |= {"max_length": 2, "warmup_steps": 0}
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is the flag of the same name. Whatever is None, the run chooses to suit the data and the machine."""
+    """Each field is a keyword of `train`. Whatever is None, the run chooses to suit the data and the machine."""
 
     preset: str | None = None
     vocab_size: int | None = None
@@ -36,24 +36,20 @@ class Options:
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             if name in LEAST and (type(value) is not int or value < LEAST[name]):
-                raise UserError(f"{flag(name)} must be a whole number of at least {LEAST[name]}, not {value!r}.")
+                raise UserError(f"`{name}` must be a whole number of at least {LEAST[name]}, not {value!r}.")
             if name in CHOICES and value not in CHOICES[name]:
-                raise UserError(f"{flag(name)} must be {' or '.join(CHOICES[name])}, not {value!r}.")
+                raise UserError(f"`{name}` must be {' or '.join(CHOICES[name])}, not {value!r}.")
         if self.seed is not None and self.seed >= 2**32:
-            raise UserError(f"--seed must be below {2**32}, not {self.seed}.")
+            raise UserError(f"`seed` must be below {2**32}, not {self.seed}.")
         if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
-            raise UserError(f"--learning-rate must be a number above 0, such as 0.001, not {self.learning_rate}.")
+            raise UserError(f"`learning_rate` must be a number above 0, such as 0.001, not {self.learning_rate}.")
         for name in ("dropout", "subword_dropout", "token_dropout"):
             if not 0 <= (rate := getattr(self, name) or 0) < 1:
-                raise UserError(f"{flag(name)} must be at least 0 and below 1, not {rate}.")
+                raise UserError(f"`{name}` must be at least 0 and below 1, not {rate}.")
         if not 0 <= (self.adversarial_norm or 0) < math.inf:
-            raise UserError(f"--adversarial-norm must be 0 or more, such as 3, not {self.adversarial_norm}.")
+            raise UserError(f"`adversarial_norm` must be 0 or more, such as 3, not {self.adversarial_norm}.")
         if self.epochs and self.max_steps:
-            raise UserError("--epochs and --max-steps both set the length of the run. Give one of them.")
+            raise UserError("`epochs` and `max_steps` both set the length of the run. Give one of them.")
 
     def given(self) -> dict[str, object]:
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..fonts import figure_style
-from .metrics import SCORE_NAMES, Scores
+from ..data.writing.fonts import figure_style
+from ..tasks import TASKS
+from ..tasks.metrics import SCORE_NAMES, Scores
 from .record import Record
 from .run_folder import CONFUSION_FILE, CURVES_FILE
 
@@ -29,7 +30,7 @@ def _learning_curves(record: Record) -> Figure:
     left, right = figure.subplots(1, 2)
     epochs = [entry["step"] / record.settings.steps_per_epoch for entry in record.history]
     scores = {key: name for key, name in SCORE_NAMES.items() if key in record.history[0]}
-    search = ", greedy search" if record.task == "translation" else ""
+    search = TASKS[record.task].quick_search
     for axes, title, curves in (
         (left, "Loss", {"training_loss": "Training", "loss": "Validation"}),
         (right, f"Validation scores{search}", scores),

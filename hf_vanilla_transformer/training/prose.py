@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, replace
 
-from ..data.encoding import Encoded
+from ..data.tokenizing import Encoded
 from ..data.varied_pairs import VariedPairs
-from ..inference import token_limit, translator_for
 from ..loading import LoadedModel
 from ..model.translating import source_style
+from ..tasks.task import token_limit
+from ..tasks.translation import translator_for
 from ..text.casing import Truecaser
 from ..text.cleaning import clean
 from ..text.names import familiar_digests
@@ -22,6 +23,8 @@ MOST_FAMILIAR_WORDS = 30_000  # They are saved in config.json.
 
 
 def record_source_style(loaded: LoadedModel, corpus: Corpus, encoded: Encoded, robust: bool) -> None:
+    if corpus.source_style is None:
+        return
     config = loaded.model.config
     style = replace(corpus.source_style, longest=corpus.longest_source(encoded))
     style = replace(style, placeholders=robust and style.prose and _can_write_placeholders(loaded))
@@ -49,7 +52,8 @@ def describe_sources(style: SourceStyle, robust: bool) -> str:
 
 def varied_pairs(loaded: LoadedModel, corpus: Corpus) -> VariedPairs:
     part, config = corpus.training, loaded.model.config
-    style = source_style(config) or corpus.source_style
+    style = source_style(config)
+    assert style is not None
     variation = Variation(
         part.at_most(LEXICON_ROWS).pairs(), corpus.lexicon, style, Truecaser(loaded.tokenizer), len(part.rows)
     )

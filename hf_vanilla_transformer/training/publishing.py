@@ -2,16 +2,15 @@
 
 import logging
 import os
-import shlex
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi
 from huggingface_hub.utils import validate_repo_id
 
+from ..data.writing.card import CARD_FILE, with_model_name
 from ..errors import UserError
-from ..loading import task_of
-from .card import with_model_name
-from .run_folder import CARD_FILE, model_files
+from ..inference.loading import task_of
+from .run_folder import model_files
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +32,11 @@ def push(folder: str | os.PathLike, repo: str, *, private: bool = False) -> str:
             raise UserError("it exists and is public, so make it private in its settings or choose another name")
         api.create_commit(address.repo_id, _additions(folder, address.repo_id), commit_message="Upload the model")
     except Exception as error:  # The client raises many kinds, and the remedy is the same for all.
-        retry = shlex.join(["vanilla-transformer", "push", str(folder), repo, *(["--private"] if private else [])])
+        retry = f"push({str(folder)!r}, {repo!r}{', private=True' if private else ''})"
         reason = " ".join(str(error).split()).rstrip(".")
         raise UserError(
             f"The upload to {repo} failed: {reason}.\nThe model is safe in {folder}. "
-            f"Check the connection and `hf auth login`, then retry with:\n  {retry}"
+            f"Check the connection and `hf auth login`, then retry with:\n  `{retry}`"
         ) from error
     logger.info("Uploaded to %s.", address)
     return str(address)

@@ -2,19 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 
 from ..errors import UserError
-from ..model.configuration import PRESETS
+from ..fast.kernels import cpu_capabilities
+from ..model.configuration import PRESETS, VanillaTransformerConfig
+from ..paper.schedule import learning_rate
+from ..tasks.task import Task
 from .options import Options
 
-Value = TypeVar("Value")
+Setting = TypeVar("Setting")
 
-ADAM_BETAS, ADAM_EPSILON = (0.9, 0.98), 1e-9  # §5.3
-LABEL_SMOOTHING = 0.1  # §5.4
-DECODING = {"num_beams": 4, "length_penalty": 0.6, "length_penalty_form": "paper", "max_extra_length": 50}  # §6.1
 MAX_LENGTH = 256
 PAPER_VOCAB_SIZE, PAPER_BATCH_TOKENS, PAPER_WARMUP_STEPS = 37_000, 25_000, 4_000
 # Steps, how many checkpoints are averaged, and the steps between them: ten minutes on the paper's machine.
@@ -56,10 +56,15 @@ class Settings:
 
     def rate_at(self, step: int) -> float:
         """The learning rate of a step, counted from 1. It rises in a line to `learning_rate`, then decays."""
+        if self.recipe == "paper":  # Equation 3, scaled to the run's peak. By default that is the paper's own.
+            warmup = max(1, self.warmup_steps)
+            return (
+                self.learning_rate
+                * learning_rate(step, warmup_steps=warmup)
+                / learning_rate(warmup, warmup_steps=warmup)
+            )
         if step <= self.warmup_steps:
             return self.learning_rate * step / self.warmup_steps
-        if self.recipe == "paper":  # With the paper's peak, this is equation 3.
-            return self.learning_rate * math.sqrt(max(1, self.warmup_steps) / step)
         return self.learning_rate * (self.max_steps + 1 - step) / (self.max_steps + 1 - self.warmup_steps)
 
     def is_averaged(self, step: int) -> bool:
@@ -71,7 +76,7 @@ class Settings:
 class Recipe:
     """Fills in what the user left open. The data is known only in stages: as text, as tokens, then as batches."""
 
-    task: str
+    task: Task
     options: Options
     device: torch.device
     rows: int
@@ -92,21 +97,15 @@ class Recipe:
         if (name := self.options.preset) is not None:
             if name not in PRESETS:
                 raise UserError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
-            if self.task == "translation" and not PRESETS[name]["decoder_layers"]:
-                raise UserError(f"--preset {name} is a classifier, with no decoder. Use tiny, small, base or big.")
+            if self.task.has_decoder and not PRESETS[name]["decoder_layers"]:
+                raise UserError(f"The preset {name} is a classifier, with no decoder. Use tiny, small, base or big.")
             return name
-        if self.is_paper:
-            return "base"
-        if self.task == "classification":
-            return "compact"
-        if self.device.type == "cuda":
-            return "tiny" if self.rows < 50_000 else "small" if self.rows < 1_000_000 else "base"
-        return "tiny" if self.rows < 500_000 else "small"
+        return "base" if self.is_paper else self.task.default_preset(self.rows, on_gpu=self.device.type == "cuda")
 
     @property
     def vocab_size(self) -> int:
         """A vocabulary grows with about the square root of its text (Heaps' law)."""
-        least = 16_000 if self.task == "classification" and self.piece_sharing else 1000  # Rare tokens then do no harm.
+        least = self.task.least_vocabulary(self.piece_sharing)
         scaled = min(32_000, max(least, 1000 * round(3 * math.sqrt(self.text_bytes) / 1000)))
         return self.options.vocab_size or (PAPER_VOCAB_SIZE if self.is_paper else scaled)
 
@@ -128,21 +127,22 @@ class Recipe:
 
     @property
     def _regularises(self) -> bool:
-        return self.task == "classification" and not self.is_paper
+        return self.task.regularises and not self.is_paper
 
     def max_length(self, model_limit: int) -> int:
         if (self.options.max_length or 0) > model_limit:
-            raise UserError(f"--max-length is {self.options.max_length}, but the model takes {model_limit} tokens.")
+            raise UserError(f"`max_length` is {self.options.max_length}, but the model takes {model_limit} tokens.")
         return self.options.max_length or min(MAX_LENGTH, model_limit)
 
     def batch_tokens(self, corpus_tokens: int) -> int:
         """About 200 steps an epoch, so that a small corpus still gets many updates."""
         most = PAPER_BATCH_TOKENS if self.device.type == "cuda" else 4096
-        least = 512 if self.task == "translation" else 1024  # A classifier gets one label from many tokens.
-        scaled = min(most, max(least, 2 ** round(math.log2(corpus_tokens / 200))))
+        scaled = min(most, max(self.task.least_batch_tokens, 2 ** round(math.log2(corpus_tokens / 200))))
         return self.options.batch_tokens or (PAPER_BATCH_TOKENS if self.is_paper else scaled)
 
-    def settings(self, config: Any, max_length: int, batch_tokens: int, steps_per_epoch: int) -> Settings:
+    def settings(
+        self, config: VanillaTransformerConfig, max_length: int, batch_tokens: int, steps_per_epoch: int
+    ) -> Settings:
         options = self.options
         paper_steps, paper_averaged, paper_interval = PAPER_RUNS.get(self.preset, PAPER_RUNS["base"])
         steps = options.max_steps or (options.epochs or self._epochs(steps_per_epoch)) * steps_per_epoch
@@ -180,12 +180,11 @@ class Recipe:
         )
 
     def _epochs(self, steps_per_epoch: int) -> int:
-        wanted_steps = 4000 if self.task == "translation" else min(2000, max(500, 15 * steps_per_epoch))
-        return min(100, max(4, round(wanted_steps / steps_per_epoch)))
+        return min(100, max(4, round(self.task.default_steps(steps_per_epoch) / steps_per_epoch)))
 
     def _peak_rate(self, d_model: int, batch_tokens: int, warmup_steps: int) -> float:
         if self.is_paper:
-            return (d_model * max(1, warmup_steps)) ** -0.5
+            return learning_rate(max(1, warmup_steps), d_model, max(1, warmup_steps))
         # These suit a 128-wide model. Wider models, smaller batches and trained weights all need less.
         rate, full_batch = (2e-3, 4096) if self.piece_sharing else (3e-3, 2048)
         rate *= min(1.0, 128 / d_model) * min(1.0, math.sqrt(batch_tokens / full_batch))
@@ -196,9 +195,9 @@ def fastest_precision(device: torch.device) -> str:
     """bf16 where the hardware multiplies in it. Elsewhere it is emulated, and slower than fp32."""
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    cpu = torch.cpu.get_capabilities()
+    cpu = cpu_capabilities()
     return "bf16" if device.type == "cpu" and (cpu.get("avx512_bf16") or cpu.get("amx_bf16")) else "fp32"
 
 
-def _first(given: Value | None, chosen: Value) -> Value:
+def _first(given: Setting | None, chosen: Setting) -> Setting:
     return chosen if given is None else given

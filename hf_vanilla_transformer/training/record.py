@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..errors import UserError
-from .metrics import Scores
-from .options import Options, flag
+from ..tasks.metrics import Scores
+from .options import Options
 from .recipe import Settings
 
 RECORD_FILE = "training.json"
@@ -41,17 +41,19 @@ class Record:
             if fields["format_version"] <= FORMAT_VERSION:
                 return cls(**fields | {"settings": Settings(**fields["settings"]), "format_version": FORMAT_VERSION})
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UserError(f"Cannot resume: {path} is damaged ({error}). Start again with --overwrite.") from error
+            raise UserError(
+                f"Cannot resume: {path} is damaged ({error}). Start again with `overwrite=True`."
+            ) from error
         raise UserError(f"{path} was written by a newer release. Upgrade hf-vanilla-transformer.")
 
     def require_same(self, task: str, options: Options, init_from: str | None) -> None:
-        """Refuses flags that contradict the run. How often it saves makes no difference to the weights."""
+        """Refuses settings that contradict the run. How often it saves makes no difference to the weights."""
         if task != self.task:
             raise _refusal([f"it is a {self.task} run, not {task}"])
         earlier = asdict(self.settings) | {"epochs": self.settings.epochs, "init_from": self.init_from}
         given = options.given() | {"init_from": init_from, "save_steps": None}
         differences = [
-            f"{flag(name)} is {_show(value)} now, but was {_show(earlier[name])}"
+            f"`{name}` is {_show(value)} now, but was {_show(earlier[name])}"
             for name, value in given.items()
             if value is not None and value != earlier[name]
         ]
@@ -75,4 +77,6 @@ def _show(value: object) -> str:
 
 
 def _refusal(differences: list[str]) -> UserError:
-    return UserError(f"Cannot resume: {'; '.join(differences)}. Repeat the first command, or use --overwrite.")
+    return UserError(
+        f"Cannot resume: {'; '.join(differences)}. Repeat the first run's settings, or use `overwrite=True`."
+    )

@@ -7,10 +7,10 @@ from random import Random
 
 from sacrebleu import CHRF
 
+from ..tasks.translation import answer_all, best_texts
 from ..text.lexicon import Lexicon, Pair
 from ..text.translating import Answer, TextTranslator
 from ..text.variation import shared_numbers, without_final_mark
-from .evaluation import answer_all
 
 Figures = dict[str, float]
 MOST_PAIRS, MOST_TRIALS = 300, 100
@@ -33,14 +33,14 @@ def measure_robustness(translator: TextTranslator, pairs: Sequence[Pair], lexico
     """The figures for each of `WAYS` that applies to these pairs."""
     draw = Random(0)
     sources, references = zip(*draw.sample(pairs, min(len(pairs), MOST_PAIRS)), strict=True)
-    clean = _translate(translator, sources)
+    clean = best_texts(translator, sources)
     found: dict[str, Figures] = {"clean": {"texts": len(sources), "chrf": _chrf(clean, references)}}
 
     def compare(
         way: str, rewritten: Sequence[str], score: Callable[[Sequence[str]], float], usual: Sequence[str]
     ) -> None:
         if tuple(rewritten) != sources:
-            found[way] = {"texts": len(rewritten), "chrf_lost": score(usual) - score(_translate(translator, rewritten))}
+            found[way] = {"texts": len(rewritten), "chrf_lost": score(usual) - score(best_texts(translator, rewritten))}
 
     if translator.splits:
         compare(
@@ -74,10 +74,6 @@ def describe_way(figures: Figures) -> str:
         placed = f"; in {figures['placed']:.0f}% the model placed it" if figures["placed"] < figures["kept"] else ""
         return f"kept in {figures['kept']:.0f}%{placed}"
     return f"chrF {figures['chrf']:.1f}" if "chrf" in figures else f"{figures['chrf_lost']:z.1f} chrF lost"
-
-
-def _translate(translator: TextTranslator, texts: Sequence[str]) -> list[str]:
-    return [answer.hypotheses[0].text for answer in answer_all(translator, texts)]
 
 
 def _chrf(outputs: Sequence[str], references: Sequence[str], lowercase: bool = False) -> float:

@@ -2,41 +2,44 @@
 
 import dataclasses
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from accelerate import PartialState
-from transformers import TrainingArguments
+from accelerate import Accelerator
 
 from ..data.batches import Change, TokenBatches
 from ..data.columns import Columns
 from ..data.examples import Data, read_examples
 from ..data.noise import Noise
 from ..errors import UserError
-from ..inference import token_limit
-from ..loading import MODEL_CLASSES, LoadedModel, ModelSource, Task, choose_device, load
+from ..inference.loading import ModelSource, choose_device
+from ..loading import LoadedModel, load
 from ..model.translating import source_style
+from ..tasks import TASKS
+from ..tasks.loaded_model import TaskName
+from ..tasks.metrics import describe
+from ..tasks.task import token_limit
 from . import publishing
-from .card import write_card
+from .card import write_training_card
 from .corpus import Corpus
-from .metrics import describe
+from .loop import Run
 from .options import Options
 from .plots import draw_plots
+from .progress import log
 from .prose import describe_sources, protect_names, record_source_style, robustness_of, varied_pairs
 from .recipe import Recipe, Settings
 from .record import Record
 from .robustness import WAYS, describe_way
 from .run_folder import RunFolder
+from .snapshots import Snapshots
 from .starting_point import fine_tuned_model, load_for_fine_tuning, new_model
-from .supervisor import Supervisor, say
-from .trainer import RecipeTrainer, training_arguments
+from .step import new_accelerator
 from .validation import Validation
 
 
 def train(
-    task: Task,
+    task: TaskName,
     data: Data,
     out: str | os.PathLike,
     *,
@@ -56,67 +59,67 @@ def train(
     `data` and `valid` are each one table file, two line-aligned files or a `datasets.Dataset`.
     `options` are the fields of `Options`, such as `preset`, `epochs` and `learning_rate`.
     """
-    if task not in MODEL_CLASSES:
+    if task not in TASKS:
         raise UserError(f'The task is "translation" or "classification", not {task!r}.')
     if private and push_to_hub is None:
-        raise UserError("--private describes an upload. Add --push-to-hub REPO, or leave it out.")
+        raise UserError("`private` describes an upload. Name the repository with `push_to_hub`, or leave it out.")
     if push_to_hub is not None:
         publishing.require_repo_name(push_to_hub)
     columns = columns or Columns()
     if languages is not None:
         columns = dataclasses.replace(columns, languages=languages)
-    if task == "classification" and options.get("robust"):
-        raise UserError("--robust varies a translator's pairs, and a classifier has none. Leave it out.")
+    if options.get("robust") and not TASKS[task].has_decoder:
+        raise UserError("`robust` varies a translator's pairs, and a classifier has none. Leave it out.")
     given, folder = Options(**options), RunFolder(out)
-    arguments = training_arguments(choose_device(device), tempfile.gettempdir())
-    is_main = arguments.process_index == 0
+    accelerator = new_accelerator(choose_device(device))
 
     earlier = folder.earlier_run(resume=resume, overwrite=overwrite)
     record = Record.read(earlier) if earlier else None
     if record:
         record.require_same(task, given, _public_name(init_from))
-    trained = load_for_fine_tuning(init_from, task, given) if init_from is not None and not record else None
+    trained = load_for_fine_tuning(init_from, TASKS[task], given) if init_from is not None and not record else None
     examples = read_examples(task, data, columns)
     held_out = None if valid is None else read_examples(task, valid, columns)
-    corpus = Corpus(task, examples, held_out, record.settings.seed if record else given.seed or 0, columns.languages)
+    seed = record.settings.seed if record else given.seed or 0
+    corpus = Corpus(TASKS[task], examples, held_out, seed, columns.languages)
     if record:
         record.require_same_data(corpus.identity())
-    PartialState().wait_for_everyone()  # All processes have looked into the folder before one writes to it.
+    accelerator.wait_for_everyone()  # All processes have looked into the folder before one writes to it.
 
     if record and record.scores:
-        say(f"The run in {folder.path} has already finished.")
+        log(f"The run in {folder.path} has already finished.")
     else:
         if record and earlier:
-            say(f"Resuming from step {record.step:,}.")
+            log(f"Resuming from step {record.step:,}.")
             loaded, batches = _resumed(earlier, record, corpus, given)
         else:
             if resume:
-                say(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
+                log(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
             rows, size = len(corpus.training.rows), corpus.text_bytes
-            is_prose = task == "translation" and corpus.source_style.prose
-            recipe = Recipe(task, given, arguments.device, rows, size, trained is not None, is_prose)
-            loaded = fine_tuned_model(task, trained, corpus, recipe) if trained else new_model(task, corpus, recipe)
+            is_prose = bool(corpus.source_style and corpus.source_style.prose)
+            recipe = Recipe(corpus.task, given, accelerator.device, rows, size, trained is not None, is_prose)
+            loaded = fine_tuned_model(trained, corpus, recipe) if trained else new_model(corpus, recipe)
             record, batches = plan(loaded, corpus, recipe, _public_name(init_from))
-        say(*record.summary, *_choices(loaded, record, arguments))
+        log(*record.summary, *_choices(loaded, record, accelerator))
         validation = Validation(loaded, corpus.validation, record.settings.max_length)
-        supervisor = Supervisor(loaded, record, validation, folder)
+        run = Run(loaded, record, batches, validation, Snapshots(loaded.model), folder)
         try:
-            _fit(supervisor, batches, arguments, earlier)
-            if is_main:
-                _finish(supervisor, corpus)
+            _start(run, accelerator, earlier)
+            run.fit(accelerator)
+            if accelerator.is_main_process:
+                _finish(run, corpus)
         except KeyboardInterrupt:
-            raise KeyboardInterrupt("To go on, run the same command with --resume.") from None
-    if push_to_hub is not None and is_main:
+            raise KeyboardInterrupt("To go on, run it again with `resume=True`.") from None
+    if push_to_hub is not None and accelerator.is_main_process:
         publishing.push(folder.path, push_to_hub, private=private)
     return record
 
 
 def plan(loaded: LoadedModel, corpus: Corpus, recipe: Recipe, init_from: str | None) -> tuple[Record, TokenBatches]:
     max_length = recipe.max_length(token_limit(loaded.model.config))
-    encoded = corpus.training.encode(loaded, max_length)
+    encoded = corpus.task.encode(loaded, corpus.training, max_length)
     batch_tokens = recipe.batch_tokens(int(encoded.lengths.sum()))
-    if loaded.task == "translation":
-        record_source_style(loaded, corpus, encoded, recipe.robust)
+    record_source_style(loaded, corpus, encoded, recipe.robust)
     batches = TokenBatches(encoded, batch_tokens, recipe.seed, *_changes(loaded, corpus, recipe))
     settings = recipe.settings(loaded.model.config, max_length, batch_tokens, len(batches))
     return Record(loaded.task, settings, corpus.identity(), init_from, corpus.summary(encoded, max_length)), batches
@@ -127,7 +130,7 @@ def _resumed(checkpoint: Path, record: Record, corpus: Corpus, given: Options) -
     record.settings, loaded = settings, load(checkpoint, device="cpu")
     for weight in loaded.model.parameters():
         weight.data = weight.data.clone()  # Off the memory-mapped file, which the next checkpoint deletes.
-    encoded = corpus.training.encode(loaded, settings.max_length, settings.cleaning)
+    encoded = corpus.task.encode(loaded, corpus.training, settings.max_length, settings.cleaning)
     if corpus.languages:  # They make no difference to the weights.
         loaded.model.config.languages = list(corpus.languages)
     return loaded, TokenBatches(encoded, settings.batch_tokens, settings.seed, *_changes(loaded, corpus, settings))
@@ -139,23 +142,19 @@ def _changes(loaded: LoadedModel, corpus: Corpus, settings: Recipe | Settings) -
     return [varied_pairs(loaded, corpus), noise] if settings.robust else [noise]
 
 
-def _fit(supervisor: Supervisor, batches: TokenBatches, arguments: TrainingArguments, checkpoint: Path | None) -> None:
-    record, loaded = supervisor.record, supervisor.loaded
-    loaded.model.to(arguments.device)
+def _start(run: Run, accelerator: Accelerator, checkpoint: Path | None) -> None:
     if checkpoint:
-        supervisor.snapshots.read(checkpoint)
-    elif arguments.process_index == 0:
-        supervisor.folder.remove_checkpoints()
-        supervisor.save_checkpoint()  # From here on, the run's choices are on disk.
-    if record.step < record.settings.max_steps:
-        supervisor.run(RecipeTrainer(loaded, arguments, batches, record.settings, record.step))
+        run.snapshots.read(checkpoint)
+    elif accelerator.is_main_process:
+        run.folder.remove_checkpoints()
+        run.save_checkpoint()  # From here on, the run's choices are on disk.
 
 
-def _finish(supervisor: Supervisor, corpus: Corpus) -> None:
-    loaded, record, folder = supervisor.loaded, supervisor.record, supervisor.folder
-    supervisor.keep_best_weights()
+def _finish(run: Run, corpus: Corpus) -> None:
+    loaded, record, folder = run.loaded, run.record, run.folder
+    run.keep_best_weights()
     protect_names(loaded, corpus, fine_tunes=record.init_from is not None)
-    record.scores = supervisor.validation.full_scores()
+    record.scores = run.validation.full_scores()
     record.robustness = robustness_of(loaded, corpus)
     if "threshold" in record.scores:
         loaded.model.config.threshold = record.scores["threshold"]
@@ -163,15 +162,15 @@ def _finish(supervisor: Supervisor, corpus: Corpus) -> None:
         loaded.save(staged)
         record.write(staged)
         draw_plots(record, staged)
-        write_card(loaded, record, staged, folder.path)
+        write_training_card(loaded, record, staged, folder.path)
     ways = [f"  {WAYS[way]}: {describe_way(figures)}" for way, figures in (record.robustness or {}).items()]
-    say(f"Kept {record.kept}. On the validation data: {describe(record.scores)}.", *ways, f"Saved to {folder.path}.")
+    log(f"Kept {record.kept}. On the validation data: {describe(record.scores)}.", *ways, f"Saved to {folder.path}.")
 
 
-def _choices(loaded: LoadedModel, record: Record, arguments: TrainingArguments) -> list[str]:
+def _choices(loaded: LoadedModel, record: Record, accelerator: Accelerator) -> list[str]:
     settings, config = record.settings, loaded.model.config
     origin = f"preset {settings.preset}" if settings.preset else f"from {record.init_from}"
-    processes = f" × {arguments.world_size} processes" if arguments.world_size > 1 else ""
+    processes = f" × {accelerator.num_processes} processes" if accelerator.num_processes > 1 else ""
     return [
         f"Model: {origin}, {loaded.model.num_parameters():,} parameters, {config.vocab_size:,} tokens, "
         f"dropout {settings.dropout:g}.",
@@ -179,7 +178,7 @@ def _choices(loaded: LoadedModel, record: Record, arguments: TrainingArguments) 
         f"{settings.batch_tokens:,} tokens, peak learning rate {settings.learning_rate:.3g} after "
         f"{settings.warmup_steps:,} warm-up steps, label smoothing {config.label_smoothing:g}, seed {settings.seed}.",
         *([describe_sources(style, settings.robust)] if (style := source_style(config)) else []),
-        f"Device: {arguments.device.type}{processes}, {settings.precision}.",
+        f"Device: {accelerator.device.type}{processes}, {settings.precision}.",
     ]
 
 

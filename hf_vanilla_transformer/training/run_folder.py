@@ -1,4 +1,4 @@
-"""The folder that `--out` names. A kill at any moment leaves a whole checkpoint or a whole model in it."""
+"""The folder that `out` names. A kill at any moment leaves a whole checkpoint or a whole model in it."""
 
 import os
 import shutil
@@ -9,11 +9,13 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
+from ..data.writing.card import CARD_FILE
+from ..data.writing.staging import staged_folder
 from ..errors import UserError
 from ..model.remote_code import CODE_FILE
 from .record import RECORD_FILE
 
-CURVES_FILE, CONFUSION_FILE, CARD_FILE = "learning_curves.png", "confusion_matrix.png", "README.md"
+CURVES_FILE, CONFUSION_FILE = "learning_curves.png", "confusion_matrix.png"
 # What a model consists of. Nothing else in a folder is ever replaced or uploaded.
 MODEL_FILES = (
     *("config.json", "generation_config.json", "model.safetensors", "model-*.safetensors", "*.safetensors.index.json"),
@@ -48,7 +50,7 @@ class RunFolder:
     def earlier_run(self, *, resume: bool, overwrite: bool) -> Path | None:
         """The checkpoint or finished run to resume, if any. Refuses a folder that may not be written."""
         if resume and overwrite:
-            raise UserError("--resume continues a run and --overwrite replaces it. Give one of them.")
+            raise UserError("`resume=True` continues a run and `overwrite=True` replaces it. Give one of them.")
         self._require_writable()
         checkpoints, files = self.checkpoints(), model_files(self.path)
         if overwrite or not (checkpoints or files):
@@ -58,38 +60,32 @@ class RunFolder:
         if resume and is_ours:
             return latest
         if checkpoints and is_ours:
-            raise UserError(f"{self.path} holds an unfinished run. Add --resume to go on, or --overwrite to restart.")
+            raise UserError(
+                f"{self.path} holds an unfinished run. Add `resume=True` to go on, or `overwrite=True` to restart."
+            )
         held = "a model" if self.path / "config.json" in files else (checkpoints + files)[0].name
         problem = "but no run to resume" if resume else "which training would replace"
-        raise UserError(f"{self.path} already holds {held}, {problem}. Choose another --out, or use --overwrite.")
+        raise UserError(f"{self.path} already holds {held}, {problem}. Choose another `out`, or use `overwrite=True`.")
 
     def _require_writable(self) -> None:
         nearest = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))
         try:
             tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
-            raise UserError(f"Cannot write to --out {self.path}: {error.strerror}. Choose another folder.") from None
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Choose another `out`.") from None
 
     @contextmanager
     def new_checkpoint(self, step: int) -> Iterator[Path]:
         """A folder to fill. It gets its name only when it is whole, and the earlier checkpoint goes after that."""
-        with self._staging() as staged:
+        with self._explaining_failure(), staged_folder(self.path / f"checkpoint-{step}", self.scratch) as staged:
             yield staged
-            _flush(staged)
-            staged.rename(self.path / f"checkpoint-{step}")
         self.remove_checkpoints(keep=1)
 
     @contextmanager
     def new_model(self) -> Iterator[Path]:
         """A folder to fill with the finished model. The last checkpoint stays until all its files are in place."""
-        with self._staging() as staged:
+        with self._explaining_failure(), staged_folder(self.path, self.scratch, model_files(self.path)) as staged:
             yield staged
-            _flush(staged)
-            # Without config.json nothing loads, so no one can open a mixture of the old model and the new.
-            for old in sorted(model_files(self.path), key=lambda path: path.name != "config.json"):
-                shutil.rmtree(old) if old.is_dir() else old.unlink()
-            for new in sorted(staged.iterdir(), key=lambda path: path.name == "config.json"):
-                new.replace(self.path / new.name)
         self.remove_checkpoints()
 
     def remove_checkpoints(self, keep: int = 0) -> None:
@@ -100,25 +96,14 @@ class RunFolder:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     @contextmanager
-    def _staging(self) -> Iterator[Path]:
-        shutil.rmtree(self.scratch, ignore_errors=True)
+    def _explaining_failure(self) -> Iterator[None]:
         try:
-            self.scratch.mkdir(parents=True)
-            yield self.scratch
+            yield
         except Exception as error:
             # `tokenizers` reports a full disk as a bare Exception.
             if not isinstance(error, OSError | SafetensorError) and type(error) is not Exception:
                 raise
             raise UserError(
                 f"Cannot save to {self.path}: {error}. Earlier checkpoints are whole. "
-                "Free some space, then run the same command with --resume."
+                "Free some space, then run it again with `resume=True`."
             ) from error
-        finally:
-            shutil.rmtree(self.scratch, ignore_errors=True)
-
-
-def _flush(folder: Path) -> None:
-    """Onto the disk before the old files go: a power cut must not take both."""
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())

@@ -53,7 +53,9 @@ class Snapshots:
         try:
             tensors = load_file(folder / STATE_FILE)
         except (OSError, SafetensorError) as error:
-            raise UserError(f"Cannot resume: {folder} is damaged ({error}). Start again with --overwrite.") from error
+            raise UserError(
+                f"Cannot resume: {folder} is damaged ({error}). Start again with `overwrite=True`."
+            ) from error
         self.averaged = int(tensors.pop("averaged"))
         for key, mapped in tensors.items():
             kind, _, name = key.partition("/")

@@ -11,9 +11,9 @@ from pathlib import Path
 import torch
 import transformers
 
-from hf_vanilla_transformer.loading import choose_device
+from hf_vanilla_transformer.inference.loading import choose_device
 
-from . import classifier, decoding, memory, scale, training
+from . import classifier, decoding, memory, scale, training, tricks
 from .measuring import Setup
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
     "decoding": decoding.speed,
     "classifier": classifier.speed,
     "scale": scale.start_up,
+    "tricks": tricks.worth,
 }
 ON_REQUEST = {"compile": training.compiled}  # It needs a C++ compiler.
 

@@ -5,6 +5,7 @@ from functools import partial
 from transformers import pipeline
 
 from hf_vanilla_transformer import Columns, classify, read_examples
+from hf_vanilla_transformer.tasks.classification import CLASSIFICATION
 from hf_vanilla_transformer.training.corpus import Corpus
 
 from . import peers
@@ -17,7 +18,7 @@ UNREGULARISED = {"subword_dropout": 0.0, "token_dropout": 0.0, "adversarial_norm
 
 def speed(setup: Setup) -> None:
     examples = read_examples("classification", setup.data / "nsmc" / "train.txt", Columns(text_columns="document"))
-    corpus = Corpus("classification", examples, None, seed=0)
+    corpus = Corpus(CLASSIFICATION, examples, None, seed=0)
     runs = {
         "Training tokens, defaults": Run(corpus, setup.device, STEPS),
         "Training tokens, no noise and no adversarial step": Run(corpus, setup.device, STEPS, **UNREGULARISED),

@@ -10,8 +10,10 @@ import torch
 from transformers import pipeline
 
 from hf_vanilla_transformer import LoadedModel, export_model, load, read_examples, train
-from hf_vanilla_transformer.model.decoding import sorted_batches
-from hf_vanilla_transformer.model.generation import MAX_EXTRA_LENGTH, PaperLengthPenalty
+from hf_vanilla_transformer.model.batching import padded_batches
+from hf_vanilla_transformer.model.generation import PenaltyAdapter
+from hf_vanilla_transformer.model.generation_settings import MAX_EXTRA_LENGTH
+from hf_vanilla_transformer.paper.search import length_penalty
 
 from . import ctranslate2_process, peers
 from .measuring import Setup, print_table, timed
@@ -90,11 +92,11 @@ def make_engines(setup: Setup, preset: str, scratch: Path) -> dict[str, Engine]:
 def generate(model: Any, tokenizer: Any, texts: list[str], batch_size: int) -> list[str]:
     """Sorted by length, as ours and CTranslate2's are."""
     results = [""] * len(texts)
-    for indexes, ids, mask in sorted_batches(tokenizer(texts)["input_ids"], batch_size, 0, model.device):
+    for indexes, ids, mask in padded_batches(tokenizer(texts)["input_ids"], batch_size, 0, model.device):
         options = {}
         if model.config.model_type == "marian":  # Ours has these in its generation config.
             limit = ids.shape[1] + MAX_EXTRA_LENGTH
-            options = {"num_beams": 4, "length_penalty": PaperLengthPenalty(0.6), "max_new_tokens": limit}
+            options = {"num_beams": 4, "length_penalty": PenaltyAdapter(length_penalty), "max_new_tokens": limit}
         outputs = model.generate(input_ids=ids, attention_mask=mask, **options)
         for index, text in zip(indexes, tokenizer.batch_decode(outputs, skip_special_tokens=True), strict=True):
             results[index] = text

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 
 from hf_vanilla_transformer import markdown, read_examples
+from hf_vanilla_transformer.tasks.translation import TRANSLATION
 from hf_vanilla_transformer.training.corpus import Corpus
 from hf_vanilla_transformer.training.recipe import fastest_precision
 
@@ -36,7 +37,7 @@ class Setup:
     @cached_property
     def corpus(self) -> Corpus:
         train, valid = (read_examples("translation", self.multi30k(split)) for split in ("train", "val"))
-        return Corpus("translation", train, valid, seed=0)
+        return Corpus(TRANSLATION, train, valid, seed=0)
 
     def median_seconds(self, contenders: dict[Key, Callable[[], float]]) -> dict[Key, float]:
         """Each contender returns the seconds that it took. They take turns, and the first round only warms up."""

@@ -1,6 +1,7 @@
 """Peak memory, and how time and memory grow with the length and the batch."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,9 @@ import torch
 from transformers.trainer_pt_utils import LabelSmoother
 
 from hf_vanilla_transformer import VanillaTransformerConfig, VanillaTransformerForConditionalGeneration
-from hf_vanilla_transformer.model.decoding import decode
+from hf_vanilla_transformer.fast.decoding import search_batch
+from hf_vanilla_transformer.fast.modules import fast_kernels
+from hf_vanilla_transformer.model.decoding import decode_all
 
 from . import peers
 from .measuring import Setup, peak_megabytes, print_table, timed
@@ -33,9 +36,10 @@ def training_step(model: Any, precision: str, rows: int, length: int) -> Callabl
         return model(ids, torch.ones_like(ids), labels=ids, loss_only=True).loss
 
     def step() -> None:
-        with torch.autocast(ids.device.type, torch.bfloat16, enabled=precision == "bf16"):
-            total = loss()
-        total.backward()
+        with nullcontext() if model.config.model_type == "marian" else fast_kernels(model):
+            with torch.autocast(ids.device.type, torch.bfloat16, enabled=precision == "bf16"):
+                total = loss()
+            total.backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -61,7 +65,7 @@ def growth(setup: Setup) -> None:
 
     def search(rows: int, length: int) -> Callable[[], Any]:
         sources = torch.randint(3, 6000, (rows // 4, length)).tolist()
-        return partial(decode, searcher, sources, len(sources), num_beams=4, max_new_tokens=length)
+        return partial(decode_all, searcher, sources, len(sources), search_batch, num_beams=4, max_new_tokens=length)
 
     peer = peers.marian(model, peers.attention_for(precision, setup.device))
     works = {

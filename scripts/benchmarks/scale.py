@@ -13,13 +13,14 @@ from .measuring import Setup, print_table
 FIRST_STEP = """
 import os, re, sys, time
 from hf_vanilla_transformer import train
-from hf_vanilla_transformer.training.supervisor import Supervisor
+from hf_vanilla_transformer.training.step import Learner
 
-def report(*args, **kwargs):
+def step_and_report(*args):
+    step(*args)
     print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], flush=True)
     os._exit(0)
 
-Supervisor.on_step_end, start = report, time.perf_counter()
+step, Learner.step, start = Learner.step, step_and_report, time.perf_counter()
 train("translation", sys.argv[1:3], sys.argv[3])
 """
 

@@ -1,21 +1,21 @@
-"""A few steps under our trainer and under the stock ones, on given batches."""
+"""A few steps of our loop and of the stock Trainers, on given batches."""
 
 import dataclasses
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate.state import AcceleratorState
 from transformers import PrinterCallback, Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainerCallback
 
+from hf_vanilla_transformer.fast.modules import fast_kernels
+from hf_vanilla_transformer.tasks.task import LABEL_SMOOTHING
 from hf_vanilla_transformer.training.corpus import Corpus
 from hf_vanilla_transformer.training.options import Options
-from hf_vanilla_transformer.training.recipe import LABEL_SMOOTHING, Recipe
+from hf_vanilla_transformer.training.recipe import Recipe
 from hf_vanilla_transformer.training.run import plan
 from hf_vanilla_transformer.training.starting_point import new_model
-from hf_vanilla_transformer.training.trainer import RecipeTrainer, training_arguments
+from hf_vanilla_transformer.training.step import Learner, new_accelerator
 
 from .measuring import now
 
@@ -44,16 +44,12 @@ class Run:
 
     def __init__(self, corpus: Corpus, device: torch.device, steps: int, **options: Any) -> None:
         recipe = Recipe(corpus.task, Options(**options), device, len(corpus.training.rows), corpus.text_bytes, False)
-        self.loaded, self.device = new_model(corpus.task, corpus, recipe), device
+        self.loaded, self.device = new_model(corpus, recipe), device
         record, batches = plan(self.loaded, corpus, recipe, None)
-        self.settings, self.data, self.seed = record.settings, batches.data, 0
+        self.settings, self.data = record.settings, batches.data
         by_length = sorted(batches.epoch(0), key=lambda step: -len(step[1]))
         self.steps = [by_length[int((n + 0.5) * len(by_length) / steps)] for n in range(steps)]
         self.mean_rows = round(len(self.data.rows) / len(batches))
-
-    def starting_at(self, step: int) -> Iterator[Any]:
-        """Our trainer takes its batches from here, as from a `TokenBatches`."""
-        return iter(self.steps)
 
     def sorted_batches(self) -> list[Batch]:
         """Without noise, so that the tokens that it adds are not counted as work done."""
@@ -64,10 +60,13 @@ class Run:
         return [self.data.batch(some) for some in rows.reshape(len(self.steps), -1)]
 
     def ours(self, precision: str) -> float:
-        AcceleratorState._reset_state(reset_partial_state=True)  # It remembers the last trainer's precision.
         settings = dataclasses.replace(self.settings, max_steps=len(self.steps), precision=precision)
-        arguments = training_arguments(self.device, tempfile.gettempdir())
-        return Stopwatch().time(RecipeTrainer(self.loaded, arguments, self, settings))
+        learner = Learner(self.loaded, settings, new_accelerator(self.device))
+        with fast_kernels(self.loaded.model):
+            start = now()
+            for done, (data, rows) in enumerate(self.steps):
+                learner.step(done, data, rows)
+            return now() - start
 
 
 def stock(model: Any, batches: list[Batch], precision: str, device: torch.device) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hf_vanilla_transformer.model.cpu_kernels import linear
+from hf_vanilla_transformer.fast.kernels import linear
 
 from . import peers
 from .measuring import Setup, print_table, timed
@@ -15,39 +15,28 @@ STEPS = {"tiny": 8, "small": 4, "base": 2}
 
 
 def speed(setup: Setup) -> None:
-    peaks, rows = {precision: peak_flops(precision, setup.device) for precision in setup.precisions}, []
+    rows = []
     for preset in setup.presets:
         run = Run(setup.corpus, setup.device, STEPS[preset], preset=preset, epochs=12)
-        batches = {"our batches": run.sorted_batches()} | ({} if preset == "base" else {"random": run.random_batches()})
-        contenders = {}
+        same, unsorted = run.sorted_batches(), run.random_batches()
         for precision in setup.precisions:
             peer = peers.marian(run.loaded.model, peers.attention_for(precision, setup.device))
-            contenders["ours", precision] = partial(run.ours, precision)
-            contenders |= {
-                (kind, precision): partial(stock, peer, batches[kind], precision, setup.device) for kind in batches
+            contenders = {
+                "ours": partial(run.ours, precision),
+                "peak": partial(seconds_for_a_flop, precision, setup.device),  # In the same rounds, as speed drifts.
+                "same": partial(stock, peer, same, precision, setup.device),
             }
-        seconds = setup.median_seconds(contenders)
-        tokens = {kind: real_tokens(some) for kind, some in (batches | {"ours": batches["our batches"]}).items()}
-        rates = {(kind, precision): tokens[kind][1] / time for (kind, precision), time in seconds.items()}
-        for precision in setup.precisions:
-            ours, default = rates["ours", precision], rates["ours", setup.precisions[-1]]
-            same, random = rates["our batches", precision], rates.get(("random", precision))
-            share = step_flops(run.loaded.model, *tokens["ours"]) / seconds["ours", precision] / peaks[precision]
-            against_random = [f"{random:,.0f}", f"{default / random:.1f}×"] if random else ["", ""]
-            rows.append(
-                [
-                    preset,
-                    precision,
-                    f"{ours:,.0f}",
-                    f"{share:.0%}",
-                    f"{same:,.0f}",
-                    f"{ours / same:.2f}×",
-                    *against_random,
-                ]
-            )
-    header = ["Preset", "Precision", "Ours", "Share of peak", "Marian, our batches", "Ratio", "Marian, random batches"]
-    print_table([*header, f"Ratio of our default ({setup.precisions[-1]})"], rows)
-    print("Matrix-multiply peak:", ", ".join(f"{flops / 1e9:,.0f} GFLOP/s in {name}" for name, flops in peaks.items()))
+            if preset != "base":
+                contenders["unsorted"] = partial(stock, peer, unsorted, precision, setup.device)
+            seconds = setup.median_seconds(contenders)
+            ours, peak = real_tokens(same)[1] / seconds["ours"], 1 / seconds["peak"]
+            share = step_flops(run.loaded.model, *real_tokens(same)) / seconds["ours"] / peak
+            row = [preset, precision, f"{ours:,.0f}", f"{share:.0%} of {peak / 1e9:,.0f}"]
+            for name, batches in (("same", same), ("unsorted", unsorted)):
+                theirs = real_tokens(batches)[1] / seconds[name] if name in seconds else None
+                row.append(f"{theirs:,.0f} ({ours / theirs:.2f}×)" if theirs else "")
+            rows.append(row)
+    print_table(["Preset", "Precision", "Ours", "Peak, GFLOP/s", "Marian, the same batches", "Marian, unsorted"], rows)
 
 
 def compiled(setup: Setup) -> None:
@@ -62,12 +51,12 @@ def compiled(setup: Setup) -> None:
     print(f"Compiled, {precision}: {seconds[plain] / seconds[fused]:.2f}× the speed, after {first:.0f} s of compiling.")
 
 
-def peak_flops(precision: str, device: torch.device) -> float:
+def seconds_for_a_flop(precision: str, device: torch.device) -> float:
     """The best of several large products, by the faster of PyTorch's routes."""
     size = 2048 if device.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
     routes = (linear, torch.nn.functional.linear)
-    return 2 * size**3 / min(timed(route, matrix, matrix)() for route in routes for _ in range(8))
+    return min(timed(route, matrix, matrix)() for route in routes for _ in range(3)) / (2 * size**3)
 
 
 def step_flops(model: Any, source_tokens: int, target_tokens: int) -> int:

@@ -15,7 +15,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from hf_vanilla_transformer import VanillaTransformerConfig, VanillaTransformerForSequenceClassification, read_examples
 from hf_vanilla_transformer.data.batches import TokenBatches
-from hf_vanilla_transformer.data.encoding import encode_labelled
+from hf_vanilla_transformer.data.tokenizing import encode_labelled
 from hf_vanilla_transformer.model.classifier import pool
 from hf_vanilla_transformer.text.jamo_tokenizer import train_jamo_tokenizer
 from hf_vanilla_transformer.training.recipe import fastest_precision

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from hf_vanilla_transformer import evaluate, load, train
-from hf_vanilla_transformer.training.metrics import describe
+from hf_vanilla_transformer.tasks.metrics import describe
 
 SCHEDULE = {"preset": "tiny", "epochs": 60, "batch_tokens": 4096, "learning_rate": 0.004, "warmup_steps": 1500}
 REGULARISERS = {"dropout": 0.25, "subword_dropout": 0.1, "token_dropout": 0.05, "robust": False}

@@ -12,7 +12,7 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from hf_vanilla_transformer import Columns, evaluate, read_examples, train
 from hf_vanilla_transformer.data.splitting import split_rows
-from hf_vanilla_transformer.training.metrics import describe, translation_scores
+from hf_vanilla_transformer.tasks.metrics import describe, translation_scores
 
 TEST_SEED = 1
 ROBUST_STAGE = {"languages": ("de", "en"), "epochs": 6, "learning_rate": 0.002, "warmup_steps": 200}

@@ -10,8 +10,8 @@ import torch
 from hypothesis import given, strategies
 
 from hf_vanilla_transformer.data.batches import TokenBatches
-from hf_vanilla_transformer.data.encoding import encode_labelled, encode_pairs
 from hf_vanilla_transformer.data.noise import Noise
+from hf_vanilla_transformer.data.tokenizing import encode_labelled, encode_pairs
 from hf_vanilla_transformer.text.jamo_tokenizer import train_jamo_tokenizer
 
 

@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_vanilla_transformer.data import json_stream
 from hf_vanilla_transformer.data.examples import read_examples
 from hf_vanilla_transformer.errors import UserError
 
@@ -106,25 +105,34 @@ def test_a_blank_line_keeps_the_others_aligned(tmp_path):
     assert examples.skipped == {"with no source": 1, "with no target": 1, "empty": 1}
 
 
-def test_json_values_become_text(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "form"), [("a.jsonl", "{}\n{}\n{}"), ("a.json", "{}\n{}\n{}"), ("a.json", "[{}, {}, {},]")]
+)
+def test_json_values_become_text(tmp_path, name, form):
     long = "9" * 5000  # Python refuses to make an integer of it.
-    lines = ['{"text": "\\ud83d a\tb", "label": true}', '{"label": 2.0}', f'{{"text": {long}, "label": 1.0}}']
-    assert read(write(tmp_path / "a.jsonl", "\n".join(lines))) == [("\ufffd a\tb", "true"), (long, "1")]
+    records = ['{"text": "\\ud83d a\tb", "label": true}', '{"label": NaN}', f'{{"text": {long}, "label": 1.0}}']
+    assert read(write(tmp_path / name, form.format(*records))) == [("\ufffd a\tb", "true"), (long, "1")]
 
 
-@given(st.lists(st.text('ab가😀"\\,]', min_size=1), min_size=1), st.integers(1, 40), st.sampled_from([None, 1]))
-def test_json_is_the_same_wherever_a_chunk_ends(tmp_path_factory, texts, chunk_length, indent):
+@given(st.lists(st.text('au가😀\ud83d"\\,]', min_size=1), min_size=1), st.integers(0, 60))
+def test_json_is_the_same_wherever_a_chunk_ends(tmp_path_factory, texts, shift):
     records = [{"text": text, "other": [False, None, -1.5e-7], "label": 12345} for text in texts]
-    path = write(tmp_path_factory.mktemp("json") / "a.json", json.dumps(records, indent=indent))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_stream, "CHUNK_LENGTH", chunk_length)
-        assert read(path) == [(text, "12345") for text in texts]
+    content = " " * (2**16 - shift) + json.dumps(records)  # ijson reads 2¹⁶ characters at a time.
+    found = read(write(tmp_path_factory.mktemp("json") / "a.json", content))
+    assert found == [(text.replace("\ud83d", "\ufffd"), "12345") for text in texts]
 
 
-def test_a_json_error_names_its_line_in_any_chunk(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "CHUNK_LENGTH", 50)
-    good = '{"text": "a", "label": "b"},\n' * 20
-    with pytest.raises(UserError, match="not JSON at line 22"):
+def test_no_record_is_lost_or_doubled_around_what_only_python_reads(tmp_path):
+    records = [
+        {"text": f"text {number}", "label": "a", "score": float("nan") if number == 3000 else 1}
+        for number in range(4000)
+    ]
+    assert read(write(tmp_path / "a.json", json.dumps(records))) == [(record["text"], "a") for record in records]
+
+
+def test_a_json_error_names_its_line(tmp_path):
+    good = '{"text": "a", "label": "b"},\n' * 3000
+    with pytest.raises(UserError, match="not JSON at line 3,002"):
         read(write(tmp_path / "a.json", f"[\n{good}{{'text': 1}},\n{good}]"))
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,20 @@ from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
-from transformers import AutoModelForSeq2SeqLM
+from transformers import (
+    AutoModelForSeq2SeqLM,
+    GenerationConfig,
+    GenerationMixin,
+    Pipeline,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 from transformers.dynamic_module_utils import get_imports
 
 from hf_vanilla_transformer import train_tokenizer
-from hf_vanilla_transformer.convert import ctranslate2_program
+from hf_vanilla_transformer.convert.exporting import ctranslate2_program
 from hf_vanilla_transformer.model import auto_classes
+from hf_vanilla_transformer.model.generation_settings import STOCK_DEFAULTS
 from hf_vanilla_transformer.model.remote_code import CODE_FILE, stand_alone_code
 from hf_vanilla_transformer.one_file import HEADER, as_one_file
 
@@ -116,8 +125,38 @@ def test_all_the_code_travels_and_needs_only_torch_and_transformers(tmp_path):
     translator().save_pretrained(tmp_path)
     assert code_in(tmp_path).keys() == {CODE_FILE}
     # The function by which transformers finds what a folder's code needs. It leaves out optional imports.
-    assert set(get_imports(tmp_path / CODE_FILE)) - sys.stdlib_module_names == {"regex", "torch", "transformers"}
-    assert any(needed.startswith("regex") and "extra" not in needed for needed in requires("transformers"))
+    assert set(get_imports(tmp_path / CODE_FILE)) - sys.stdlib_module_names == {
+        "numpy",
+        "regex",
+        "torch",
+        "transformers",
+    }
+    for name in ("numpy", "regex"):
+        assert any(needed.startswith(name) and "extra" not in needed for needed in requires("transformers"))
+
+
+def test_the_code_uses_no_private_interface_and_nothing_of_fast():
+    """A name with an underscore is our own, or one that transformers' guides tell a subclass to define."""
+    tree = ast.parse(stand_alone_code())
+    defined = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    private = {name for name in defined | attributes if name.startswith("_") and not name.endswith("__")}
+    theirs = {
+        *dir(PreTrainedModel),
+        *dir(PreTrainedConfig),
+        *dir(GenerationMixin),
+        *dir(GenerationConfig),
+        *dir(Pipeline),
+    }
+    hooks = {"_init_weights", "_tied_weights_keys", "_forward", "_sanitize_parameters"}
+    assert (private - defined) | (private & theirs) == hooks
+    assert "# ---- paper/attention.py" in stand_alone_code()
+    assert not re.search(r"# ---- fast/|mkldnn|torch\.cpu|torch\.backends", stand_alone_code())
+
+
+def test_our_table_of_generation_defaults_is_that_of_transformers():
+    stock = GenerationConfig._get_default_generation_params()
+    assert {name: value for name, value in stock.items() if value is not None} == STOCK_DEFAULTS
 
 
 @pytest.mark.parametrize("entry", [auto_classes, ctranslate2_program], ids=["a folder's code", "an export's program"])

@@ -12,7 +12,7 @@ from transformers import pipeline
 
 from hf_vanilla_transformer import UserError, evaluate, export_model, load, train, translate
 from hf_vanilla_transformer.model.configuration import PRESETS
-from hf_vanilla_transformer.training.supervisor import Supervisor
+from hf_vanilla_transformer.training.loop import Run
 
 from ..prose import prose_pairs
 from .conftest import weights, write_csv
@@ -117,14 +117,14 @@ def test_the_card_shows_how_the_model_does_on_text_as_people_write_it(folder):
 
 
 def test_a_resumed_run_varies_the_pairs_as_the_whole_one_did(tmp_path, monkeypatch):
-    save = Supervisor.save_checkpoint
+    save = Run.save_checkpoint
 
-    def save_and_copy(supervisor, *arguments):
-        save(supervisor, *arguments)
-        if supervisor.record.step == 4:
+    def save_and_copy(run, *arguments):
+        save(run, *arguments)
+        if run.record.step == 4:
             shutil.copytree(tmp_path / "whole", tmp_path / "stopped")
 
-    monkeypatch.setattr(Supervisor, "save_checkpoint", save_and_copy)
+    monkeypatch.setattr(Run, "save_checkpoint", save_and_copy)
     few = write_csv(tmp_path / "few.csv", ["source", "target"], prose_pairs(60))
     options = dict(max_steps=10, save_steps=4, batch_tokens=200)
     assert train("translation", few, tmp_path / "whole", **options).settings.robust

@@ -7,16 +7,18 @@ import torch
 
 from hf_vanilla_transformer import VanillaTransformerConfig, load
 from hf_vanilla_transformer.data.batches import TokenBatches
-from hf_vanilla_transformer.data.encoding import encode_labelled, encode_pairs
+from hf_vanilla_transformer.data.tokenizing import encode_labelled, encode_pairs
+from hf_vanilla_transformer.fast.modules import fast_kernels
+from hf_vanilla_transformer.tasks.translation import TRANSLATION
 from hf_vanilla_transformer.training.options import Options
 from hf_vanilla_transformer.training.recipe import Recipe
-from hf_vanilla_transformer.training.trainer import RecipeTrainer, training_arguments
+from hf_vanilla_transformer.training.step import Learner, new_accelerator
 
 CPU = torch.device("cpu")
 
 
 def plan(rows=29_000, **options):
-    recipe = Recipe("translation", Options(**options), CPU, rows, text_bytes=140 * rows, fine_tunes=False)
+    recipe = Recipe(TRANSLATION, Options(**options), CPU, rows, text_bytes=140 * rows, fine_tunes=False)
     batch_tokens = recipe.batch_tokens(16 * rows)
     config = VanillaTransformerConfig.from_preset(recipe.preset)
     return recipe.settings(config, 256, batch_tokens, max(1, 16 * rows // batch_tokens))
@@ -56,7 +58,7 @@ def step_by_hand(model, batch, adversarial_norm):
 
 
 @pytest.mark.parametrize(("task", "norm"), [("translation", 0), ("translation", 2), ("classification", 2)])
-def test_the_trainer_equals_a_plain_loop_however_it_divides_a_batch(request, pairs, tmp_path, task, norm):
+def test_our_steps_equal_plain_ones_however_they_divide_a_batch(request, pairs, task, norm):
     folder = request.getfixturevalue("translator_folder" if task == "translation" else "classifier_folder")
     ours, plain = load(folder, device="cpu"), load(folder, device="cpu").model.train()
     english, korean = zip(*pairs[:50], strict=True)
@@ -69,7 +71,10 @@ def test_the_trainer_equals_a_plain_loop_however_it_divides_a_batch(request, pai
     batches = TokenBatches(encoded, 48, settings.seed)
     # Eight passes a step, which is more than some batches have rows.
     settings = dataclasses.replace(settings, pass_tokens=6)
-    RecipeTrainer(ours, training_arguments(CPU, str(tmp_path)), batches, settings).train()
+    learner = Learner(ours, settings, new_accelerator(CPU))
+    with fast_kernels(ours.model):
+        for done, (data, rows) in enumerate(batches.epoch(0)[:4]):
+            learner.step(done, data, rows)
 
     optimizer = torch.optim.Adam(plain.parameters(), betas=(0.9, 0.98), eps=1e-9)
     for step, (_, rows) in enumerate(batches.epoch(0)[:4], 1):

@@ -77,7 +77,7 @@ def test_only_the_same_run_is_resumed(runs, command, tmp_path, pairs_file, pairs
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, pairs_file, translator_folder):
-    with pytest.raises(UserError, match=r"NaN.*checkpoint-\d.*--learning-rate"):
+    with pytest.raises(UserError, match=r"NaN.*checkpoint-\d.*`learning_rate`"):
         train("translation", pairs_file, tmp_path, init_from=translator_folder, learning_rate=1e30, save_steps=1)
     [checkpoint] = tmp_path.iterdir()
     assert load(checkpoint, device="cpu").model(torch.tensor([[5, 2]]), labels=torch.tensor([[6, 2]])).loss.isfinite()

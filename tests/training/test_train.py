@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 
 from hf_vanilla_transformer import Columns, classify, evaluate, load, train
 from hf_vanilla_transformer.training.snapshots import Snapshots
-from hf_vanilla_transformer.training.supervisor import Supervisor
+from hf_vanilla_transformer.training.step import Learner
 
 from .conftest import weights, write_csv
 
@@ -113,17 +113,18 @@ def test_the_best_weights_or_the_average_are_kept(
     tmp_path, pairs_file, translator_folder, monkeypatch, average_score, kept
 ):
     """The scores are dictated, so that each of the two can win; the weights are real."""
-    scores, by_step, on_step_end = iter([50.0, 40.0, average_score]), [], Supervisor.on_step_end
+    scores, by_step, step = iter([50.0, 40.0, average_score]), [], Learner.step
     monkeypatch.setattr(
         "hf_vanilla_transformer.training.validation.Validation.quick_scores",
         lambda _: {"chrf": next(scores), "loss": 1},
     )
 
-    def watch(self, *args, **kwargs):
-        on_step_end(self, *args, **kwargs)
-        by_step.append(Snapshots(self.loaded.model).current())
+    def watch(learner, *args):
+        loss = step(learner, *args)
+        by_step.append(Snapshots(learner.model).current())
+        return loss
 
-    monkeypatch.setattr(Supervisor, "on_step_end", watch)
+    monkeypatch.setattr(Learner, "step", watch)
     record = train("translation", pairs_file, tmp_path, init_from=translator_folder, max_steps=14, **QUICK)
     average = {name: torch.stack([step[name] for step in by_step[-5:]]).mean(dim=0) for name in by_step[0]}
     assert kept in record.kept

@@ -1,0 +1,94 @@
+"""Translates with this folder's CTranslate2 model: `python translate.py < FILE`, or `translate(texts)` in Python.
+
+An export holds this file as `translate.py`, joined with the text layer. It needs neither PyTorch nor our package.
+"""
+
+import argparse
+import functools
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+from transformers import AutoTokenizer
+
+from ...text.cleaning import clean, require_list
+from ...text.style import SourceStyle
+from ...text.translating import Hypothesis, TextTranslator
+
+SETTINGS_FILE = "translate.json"
+
+
+class ExportedModel:
+    def __init__(self, folder: Path) -> None:
+        self.settings = json.loads((folder / SETTINGS_FILE).read_text(encoding="utf-8"))
+        self.engine = ctranslate2.Translator(str(folder))
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+        own = folder / "target_tokenizer"
+        self.target_tokenizer: Any = AutoTokenizer.from_pretrained(own) if own.is_dir() else self.tokenizer
+        self.source_tokens = {index: token for token, index in self.tokenizer.get_vocab().items()}
+
+    def text_translator(self, split: bool | None = None, **options: Any) -> TextTranslator:
+        style, languages = self.settings["source_style"], self.settings["languages"]
+        return TextTranslator(
+            tokenizer=self.tokenizer,
+            search=functools.partial(self.search, **options),
+            token_limit=self.settings["token_limit"],
+            style=SourceStyle.from_saved(style) if style else None,
+            language=languages[0] if languages else None,
+            split=split,
+        )
+
+    def search(self, sources: list[list[int]], **options: Any) -> list[list[Hypothesis]]:
+        """CTranslate2 reads and writes tokens, not ids, and has one length limit for a whole batch."""
+        extra, most = self.settings["max_extra_length"], self.settings["max_length"]
+        limits = [most if extra is None else min(len(source) + extra, most) for source in sources]
+        options = {**self.settings["search"], "max_decoding_length": max(limits), **options}
+        results = self.engine.translate_batch([[self.source_tokens[id] for id in ids] for ids in sources], **options)
+        outputs = [result.hypotheses[0][:limit] for result, limit in zip(results, limits, strict=True)]
+        return [[Hypothesis(self.text_of(tokens))] for tokens in outputs]
+
+    def text_of(self, tokens: list[str]) -> str:
+        tokenizer = self.target_tokenizer
+        if tokenizer.is_fast:
+            return tokenizer.decode(tokenizer.convert_tokens_to_ids(tokens), skip_special_tokens=True)
+        # Marian's and FSMT's tokenizers would turn the tokens into the source's ids.
+        return tokenizer.convert_tokens_to_string([each for each in tokens if each not in tokenizer.all_special_tokens])
+
+
+@functools.cache
+def exported_model() -> ExportedModel:
+    return ExportedModel(Path(__file__).parent)
+
+
+def translate(texts: Iterable[str], split: bool | None = None, **options: Any) -> list[str]:
+    """One translation for each text. Options go to CTranslate2's `translate_batch`."""
+    translator = exported_model().text_translator(split, **options)
+    return [best.text for best, *_ in translator.translate(require_list(texts))]
+
+
+def main() -> int:
+    """One line out for each line in. A line that is too long gives an empty one, and the exit status 1."""
+    parser = argparse.ArgumentParser(description="Translate standard input, a line at a time.")
+    parser.add_argument("--split", action=argparse.BooleanOptionalAction, help="translate sentence by sentence")
+    translator = exported_model().text_translator(parser.parse_known_args()[0].split)
+    logging.basicConfig(format="warning: %(message)s")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        lines = [line.decode("utf-8-sig").rstrip("\r\n") for line in sys.stdin.buffer]
+    except UnicodeDecodeError:
+        sys.exit("error: The input is not UTF-8 text. Save it as UTF-8.")
+    answers = translator.complete([translator.read(line) for line in lines])
+    for number, (line, answer) in enumerate(zip(lines, answers, strict=True), 1):
+        if answer.too_long:
+            answer.warnings = [answer.too_long]
+        answer.warn(f"Line {number}")
+        print(" ".join(answer.hypotheses[0].text.splitlines()) if answer.hypotheses and clean(line) else "")
+    return int(any(answer.too_long for answer in answers))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,131 @@
+"""Opens what is to be converted: a checkpoint file, or a Marian or FSMT model of transformers."""
+
+import os
+import pickle
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers import FSMTForConditionalGeneration, GenerationConfig, MarianMTModel, PreTrainedConfig
+from transformers.utils import cached_file
+
+from ...errors import UserError
+from ...text.style import SourceStyle
+from ..extras import import_extra
+from .checkpoints import StateDict, read_state_dict, rename_parts, some, unreadable
+from .layouts import FSMT, MARIAN, Layout
+from .weights import recognise
+
+# model_type: its layout, model class, tokenizer class, a file of that tokenizer, and the library that it needs.
+STOCK_MODELS: dict[str, tuple[Layout, Any, str, str, str]] = {
+    "marian": (MARIAN, MarianMTModel, "MarianTokenizer", "source.spm", "sentencepiece"),
+    "fsmt": (FSMT, FSMTForConditionalGeneration, "FSMTTokenizer", "vocab-src.json", "sacremoses"),
+}
+SAME_FIELDS = (
+    *("dropout", "attention_dropout", "activation_dropout", "scale_embedding"),
+    *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"),
+)
+ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "swish", "silu": "swish"}
+FILE_ENDINGS = (".pt", ".pth", ".bin", ".ckpt", ".tar", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Source:
+    layout: Layout
+    tensors: StateDict
+    # A bare checkpoint has none of these.
+    settings: dict[str, Any] = field(default_factory=dict)
+    tokenizer: Any = None
+    generation_config: GenerationConfig | None = None
+
+
+def open_source(checkpoint: str | os.PathLike, entry: str | None, rename: dict[str, str]) -> Source:
+    path = Path(checkpoint).expanduser()
+    if path.is_file():
+        layout, tensors = recognise(rename_parts(read_state_dict(path, entry), rename))
+        if layout in (MARIAN, FSMT):
+            raise UserError(f"{path} is a Marian or FSMT model's. Give its folder, which holds config.json too.")
+        return Source(layout, tensors)
+    if path.is_dir() and not (path / "config.json").is_file():
+        files = sorted(file.name for file in path.iterdir() if file.suffix.lower() in FILE_ENDINGS)
+        raise UserError(f"{path} has no config.json. Name a checkpoint file{f': {some(files)}' if files else ''}.")
+    if not path.exists() and path.suffix.lower() in FILE_ENDINGS:
+        raise UserError(f"There is no file {path}. Check its name and folder.")
+    if entry or rename:
+        raise UserError(f"`entry` and `rename` are for a checkpoint file, which {checkpoint} is not. Leave them out.")
+    return _open_stock_model(str(path) if path.exists() else os.fspath(checkpoint))
+
+
+def _open_stock_model(name: str) -> Source:
+    try:
+        model_type = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
+    except (OSError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise UserError(f"{name} is not a file, a model folder or a model that the Hub can supply. {reason}") from error
+    if model_type == "vanilla_transformer":
+        raise UserError(f"{name} is a vanilla_transformer model already. Use it as it is.")
+    if model_type not in STOCK_MODELS:
+        raise UserError(f"{name} has model_type {model_type!r}. Only marian and fsmt folders can be converted.")
+    layout, model_class, *tokenizer_needs = STOCK_MODELS[model_type]
+    model = _load_model(name, model_class)
+    config = model.config
+
+    for size in ("attention_heads", "ffn_dim"):
+        if (encoder := getattr(config, f"encoder_{size}")) != (decoder := getattr(config, f"decoder_{size}")):
+            raise UserError(f"{name} has encoder_{size}={encoder} and decoder_{size}={decoder}. Ours must be equal.")
+    if config.activation_function not in ACTIVATIONS:
+        raise UserError(f"{name} has activation_function={config.activation_function!r}. Ours are {some(ACTIVATIONS)}.")
+    tokenizer = _load_tokenizer(name, *tokenizer_needs)
+    settings = {name: getattr(config, name) for name in SAME_FIELDS} | dict(
+        num_attention_heads=config.encoder_attention_heads,
+        activation_function=ACTIVATIONS[config.activation_function],
+        position_offset=config.pad_token_id + 1 if layout is FSMT else 0,
+        languages=_languages(config, tokenizer),
+        source_style=asdict(SourceStyle(prose=True, single_sentences=True)),  # Both families learn single sentences.
+    )
+    tensors = model.state_dict()
+    if layout is MARIAN:
+        tensors.pop("model.shared.weight", None)  # A third name for the two embeddings.
+        tensors["final_logits_bias"] = tensors["final_logits_bias"].flatten()
+    model.generation_config._from_model_config = False  # Or transformers may rebuild it from our config.
+    return Source(layout, tensors, settings, tokenizer, model.generation_config)
+
+
+def _languages(config: Any, tokenizer: Any) -> list[str] | None:
+    """FSMT's config names them, and Marian's tokenizer."""
+    codes = getattr(config, "langs", None) or [
+        getattr(tokenizer, f"{side}_lang", None) for side in ("source", "target")
+    ]
+    return list(codes) if len(codes) == 2 and all(isinstance(code, str) for code in codes) else None
+
+
+def _load_model(name: str, model_class: Any) -> Any:
+    try:
+        model, report = model_class.from_pretrained(
+            name, dtype=torch.float32, weights_only=True, output_loading_info=True, ignore_mismatched_sizes=True
+        )
+    except (pickle.UnpicklingError, SafetensorError, EOFError) as error:
+        raise unreadable(f"The weights file in {name}", error) from error
+    except Exception as error:  # A faulty config or a damaged pickle can raise anything.
+        raise UserError(f"The model in {name} does not load: {error} Copy or download it again.") from error
+    faults = {
+        "Missing": report["missing_keys"],
+        "Left over": report["unexpected_keys"],
+        "Of the wrong shape": [mismatch[0] for mismatch in report["mismatched_keys"]],
+    }
+    if problems := [f"{what}: {some(sorted(names))}." for what, names in faults.items() if names]:
+        raise UserError(f"The tensors in {name} do not fit its config.json. {' '.join(problems)} Save the model again.")
+    return model
+
+
+def _load_tokenizer(name: str, class_name: str, file: str, library: str) -> Any:
+    if not cached_file(name, file, _raise_exceptions_for_missing_entries=False):
+        return None
+    import_extra(library, "convert", class_name)
+    try:
+        return getattr(transformers, class_name).from_pretrained(name)
+    except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
+        raise UserError(f"The tokenizer in {name} does not load: {error}. Copy or download its files again.") from error

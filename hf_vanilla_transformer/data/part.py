@@ -1,0 +1,32 @@
+"""Some rows of a file's examples, such as those held out for validation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..text.cleaning import clean
+from ..text.lexicon import Pair
+from .examples import Examples
+from .tokenizing import texts_at
+
+
+@dataclass(frozen=True)
+class Part:
+    examples: Examples
+    rows: np.ndarray
+
+    def column(self, index: int) -> list[Any]:
+        return [cell for some in texts_at(self.examples.table.column(index), self.rows) for cell in some]
+
+    def pairs(self) -> list[Pair]:
+        """Sources and targets, cleaned."""
+        return [(clean(source), clean(target)) for source, target in zip(self.column(0), self.column(1), strict=True)]
+
+    def label_sets(self) -> list[list[str]]:
+        return self.column(1) if self.examples.multi_label else [[label] for label in self.column(1)]
+
+    def at_most(self, count: int) -> "Part":
+        """Evenly spaced rows, because a file may be sorted."""
+        places = np.linspace(0, len(self.rows), min(count, len(self.rows)), endpoint=False).astype(int)
+        return Part(self.examples, self.rows[places])

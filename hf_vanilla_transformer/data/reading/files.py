@@ -1,0 +1,110 @@
+"""Opening a user's file, through gzip or zip, and reading its lines."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import PurePath, PurePosixPath
+from typing import IO, Any
+
+from ...errors import UserError
+
+MAX_LINE_LENGTH = 1_000_000  # Characters. A long novel has about as many.
+STANDARD_INPUT = "-"
+OTHER_ARCHIVES = {".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
+
+
+@dataclass(frozen=True)
+class File:
+    """An open file, already unpacked."""
+
+    name: str  # For messages.
+    ending: str  # Of the unpacked file: ".csv" for `train.CSV.gz`.
+    binary: IO[bytes]
+    encoding: str
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+        text = io.TextIOWrapper(self.binary, encoding, newline="\n")  # Only a line feed ends a line.
+        try:
+            yield text
+        except UnicodeError:
+            raise UserError(
+                f"{self.name} is not {self.encoding} text. Name its encoding with `encoding`: Excel saves cp949 on "
+                'Korean Windows, cp1252 on Western Windows, and utf-16 as "Unicode Text".'
+            ) from None
+        finally:
+            if not text.closed:
+                text.detach()  # Or it would close standard input.
+
+    def lines(self, *, cut_overlong: bool = False) -> Iterator[str]:
+        """Each line without its ending. One past the limit is refused, or else cut to a length still past the limit."""
+        with self.text() as text:
+            for number, piece in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH + len("\r\n")), ""), 1):
+                line = piece.removesuffix("\n").removesuffix("\r")
+                if number == 1 and "\r" in line and not piece.endswith("\n"):
+                    raise UserError(
+                        f"{self.name} ends its lines with carriage returns alone, but only a line feed ends a line. "
+                        'Save it with LF or CRLF: in Excel, as "CSV UTF-8".'
+                    )
+                if len(line) > MAX_LINE_LENGTH:
+                    if not cut_overlong:
+                        raise too_long(f"Line {number:,} of {self.name}")
+                    while piece and not piece.endswith("\n"):
+                        piece = text.readline(MAX_LINE_LENGTH)
+                yield line
+
+
+def empty(name: str | os.PathLike) -> UserError:
+    return UserError(f"{name} is empty. Check that it was saved or downloaded whole.")
+
+
+def too_long(place: str) -> UserError:
+    return UserError(f"{place} is longer than the limit of {MAX_LINE_LENGTH:,} characters. Split it or remove it.")
+
+
+@contextmanager
+def open_file(path: str | os.PathLike, encoding: str) -> Iterator[File]:
+    if path == STANDARD_INPUT:
+        # Past Python's buffer: a thread that waits on it holds a lock, and the interpreter would abort on exit.
+        yield File("standard input", "", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), encoding)
+        return
+    name, inner = os.fspath(path), PurePath(path)
+    try:
+        with ExitStack() as stack:
+            binary: Any = stack.enter_context(open(os.path.expanduser(name), "rb"))
+            if inner.suffix.lower() == ".gz":
+                inner, binary = PurePath(inner.stem), stack.enter_context(gzip.open(binary))
+            elif inner.suffix.lower() == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(binary))
+                member = _data_member(archive, name)
+                inner, binary = PurePath(member.filename), stack.enter_context(archive.open(member))
+            if inner.suffix.lower() in OTHER_ARCHIVES:
+                raise UserError(f"Cannot unpack {name}: only gzip and zip are read. Unpack it and name the file.")
+            yield File(name, inner.suffix.lower(), binary, encoding)
+    except FileNotFoundError:
+        raise UserError(f"There is no file {name}. Check its name and folder.") from None
+    except IsADirectoryError:
+        raise UserError(f"{name} is a folder. Name a file in it.") from None
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise UserError(f"Cannot unpack {name}: {error}. Download it again, or unpack it yourself.") from None
+
+
+def _data_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """The one file that is not a note, such as Tatoeba's `_about.txt`, or a leftover of macOS."""
+    files = [member for member in archive.infolist() if not member.is_dir()]
+    notes = (".", "_", "readme", "license")
+    data = [member for member in files if not PurePosixPath(member.filename).name.lower().startswith(notes)] or files
+    if len(data) != 1:
+        names = ", ".join(member.filename for member in data[:10]) or "nothing"
+        raise UserError(f"{name} must hold one data file, but holds {names}. Unpack it and name the file you want.")
+    if data[0].flag_bits & 1:
+        raise UserError(f"{name} has a password. Unpack it and name the file inside.")
+    return data[0]

@@ -1,0 +1,58 @@
+"""Finding a table's header below any title, and a column in the header."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import chain, islice
+
+from ...errors import UserError
+from .cells import Row, as_text, fold, is_blank
+
+HEADER_SEARCH_ROWS = 100
+
+
+def is_number(column: str | int) -> bool:
+    return isinstance(column, int) or column.strip().isdecimal()
+
+
+def names_all(row: Iterable, wanted: Set[str]) -> bool:
+    return bool(wanted) and wanted <= {fold(cell) for cell in row}
+
+
+def usual_width(rows: Iterable[Row]) -> int:
+    widths = Counter(len(row) for row in rows if not is_blank(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def header_first(rows: Iterator[Row], wanted: Set[str], skipped: Counter[str]) -> Iterator[Row]:
+    """The rows from the header on. The header is the first row that has all the `wanted` names."""
+    top: list[Row] = []
+    for row in islice(rows, HEADER_SEARCH_ROWS):
+        top.append(row)
+        if names_all(row, wanted):
+            start = len(top) - 1
+            break
+    else:  # Columns were given by number, or misspelt. A title fills one cell, and a header more.
+        width = usual_width(top)
+        filled = [sum(not is_blank([cell]) for cell in row) for row in top]
+        enough = max(min(2, max(filled, default=0)), 1)
+        start = next((i for i, row in enumerate(top) if filled[i] >= enough and len(row) >= width), 0)
+    skipped.update("above the header" for _ in range(start))
+    return chain(top[start:], rows)
+
+
+def find_column(column: str | int, names: Sequence[str], *, keyword: str, table: str) -> int:
+    """The column's index: by its exact name, else by its name in any case, else by its number."""
+    found = []
+    if isinstance(column, str):
+        found = [i for i, name in enumerate(names) if name == as_text(column)]
+        found = found or [i for i, name in enumerate(names) if fold(name) == fold(column)]
+    if not found and is_number(column) and 1 <= int(column) <= len(names):
+        found = [int(column) - 1]
+    if len(found) == 1:
+        return found[0]
+    listing = ", ".join(f"{number} {name[:60]!r}" for number, name in enumerate(names[:100], 1))
+    if found:
+        raise UserError(f"{table} has {len(found)} columns named {column!r}: {listing}. Give `{keyword}` a number.")
+    raise UserError(
+        f"{table} has no column {column!r}. Its columns are: {listing}. Give `{keyword}` one of these names or numbers."
+    )

@@ -1,0 +1,107 @@
+"""JSON and JSON Lines → a table whose columns are the records' dotted field names."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Set
+from itertools import chain, islice
+from typing import Any
+
+from ...errors import UserError
+from .cells import Row
+from .files import MAX_LINE_LENGTH, File
+from .header import names_all
+from .json_values import DECODER, Value, read_values
+
+MAX_JSON_DEPTH = 100
+FIELD_SEARCH_RECORDS = 10_000
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which UTF-8 cannot hold.
+
+
+def read_json_lines(file: File, lines: Iterable[str], wanted: Set[str]) -> Iterator[Row]:
+    def records() -> Iterator[Any]:
+        for number, line in enumerate(lines, 1):
+            try:
+                yield line if len(line) > MAX_LINE_LENGTH else DECODER.decode(line.strip().strip("\ufeff") or "null")
+            except json.JSONDecodeError as error:
+                raise UserError(
+                    f"Line {number:,} of {file.name} is not JSON: {error.msg}. Each line must be one whole record. "
+                    "Mend it, or end the file's name in .json if its records span lines."
+                ) from None
+
+    return _tabulate(records(), wanted, file.name)
+
+
+def read_json(file: File, wanted: Set[str]) -> Iterator[Row]:
+    return _tabulate(_records(read_values(file)), wanted, file.name)
+
+
+def _records(values: Iterator[Value]) -> Iterator[Any]:
+    match list(islice(values, 2)):
+        case [(document, False)]:
+            yield from _unwrap(document)
+        case first:
+            yield from (record for record, _ in chain(first, values))
+
+
+def _unwrap(document: Any) -> Iterable[Any]:
+    """The records of a file that is one object."""
+    values = list(document.values()) if isinstance(document, dict) else []
+    if not values:
+        return [document]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and not lists:
+        return (dict(zip(document, row, strict=True)) for row in zip(*values, strict=True))  # {column: [cells]}
+    if len(lists) == 1:  # {"data": [records]}
+        return lists[0]
+    if all(isinstance(value, dict) and all(map(str.isdecimal, value)) for value in values):  # {column: {row: cell}}
+        rows = dict.fromkeys(chain.from_iterable(values))
+        return ({name: column.get(row) for name, column in document.items()} for row in rows)
+    return [document]
+
+
+def _tabulate(records: Iterator[Any], wanted: Set[str], name: str) -> Iterator[Row]:
+    """The field names, then a row for each record. A record may lack any field."""
+    try:
+        flat = (_flatten(record) for record in records)
+        top: list[dict[str, Any]] = []
+        fields: dict[str, Any] = {}
+        for record in islice(flat, FIELD_SEARCH_RECORDS):
+            top.append(record)
+            fields |= record
+            if names_all(fields, wanted):
+                break
+        yield list(fields)
+        for record in chain(top, flat):
+            bare = record.get("")  # An overlong line arrives unparsed.
+            overlong = isinstance(bare, str) and len(bare) > MAX_LINE_LENGTH
+            yield [bare] if overlong else [record.get(field) for field in fields]
+    except RecursionError:
+        raise UserError(f"{name} nests deeper than the limit of {MAX_JSON_DEPTH} levels. Flatten it.") from None
+
+
+def _flatten(record: Any) -> dict[str, Any]:
+    """`{"a": {"b": 1}}` → `{"a.b": 1}`. A record that is a list has numbered fields, and a bare value has no name."""
+    flat: dict[str, Any] = {}
+
+    def add(name: str, value: Any, depth: int) -> None:
+        if isinstance(value, dict) and depth < MAX_JSON_DEPTH:
+            for key, inner in value.items():
+                add(f"{name}.{key}" if name else key, inner, depth + 1)
+        else:
+            flat[name] = _checked(value, depth)
+
+    if record is not None:
+        add("", {str(i): cell for i, cell in enumerate(record, 1)} if isinstance(record, list) else record, 0)
+    return flat
+
+
+def _checked(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else HALF_CHARACTER.sub("\ufffd", value)
+    if not isinstance(value, list | dict):
+        return value
+    if depth >= MAX_JSON_DEPTH:
+        raise RecursionError  # As the parser itself does, further down.
+    if isinstance(value, list):
+        return [_checked(item, depth + 1) for item in value]
+    return {key: _checked(item, depth + 1) for key, item in value.items()}

@@ -1,0 +1,86 @@
+"""A file in any table format → column names and rows."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from ...errors import UserError
+from ..columns import Columns
+from .cells import Row, as_text, fold
+from .delimited import read_delimited
+from .files import File, empty
+from .header import HEADER_SEARCH_ROWS, find_column, header_first, is_number, usual_width
+from .json_tables import read_json, read_json_lines
+from .workbooks import read_workbook
+
+logger = logging.getLogger(__name__)
+
+JSON_LINES_ENDINGS = {".jsonl", ".ndjson"}
+WORKBOOK_ENDINGS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+TABLE_ENDINGS = {".csv", ".tsv", ".json", ".parquet", *JSON_LINES_ENDINGS, *WORKBOOK_ENDINGS}
+LOOKAHEAD_LINES = 10_000
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # For messages.
+    header: list[str]
+    rows: Iterator[Row]  # Each at least as long as the header.
+    hint: str = ""  # Added to the message about a missing column.
+    header_is_row: bool = False  # Then it repeats where files were joined.
+
+    @classmethod
+    def from_rows(cls, name: str, rows: Iterator[Row]) -> "Table":
+        """The first of the `rows` is the header."""
+        header = [as_text(cell) for cell in next(rows, ())]
+        if not header:
+            raise empty(name)
+        width = len(header)
+        return cls(name, header, (row if len(row) >= width else [*row, *[""] * (width - len(row))] for row in rows))
+
+    def index(self, column: str | int, keyword: str) -> int:
+        try:
+            return find_column(column, self.header, keyword=keyword, table=self.name)
+        except UserError as error:
+            raise UserError(f"{error} {self.hint}".strip()) from None
+
+
+def read_table(
+    file: File, columns: Columns, needed: Sequence[str | int], skipped: Counter[str], *, cut_overlong: bool = False
+) -> Table:
+    """The names among the `needed` columns tell the header from a title, and the data's sheet from others."""
+    wanted = {fold(column) for column in [*needed, *columns.where] if not is_number(column)}
+    if file.ending in {".parquet", *WORKBOOK_ENDINGS} and not file.binary.peek(1):  # type: ignore[attr-defined]
+        raise empty(file.name)
+    if file.ending == ".parquet":
+        from .arrow_tables import read_parquet
+
+        return Table.from_rows(file.name, read_parquet(file))
+    if file.ending == ".json":
+        return Table.from_rows(file.name, read_json(file, wanted))
+    lines = file.lines(cut_overlong=cut_overlong)
+    if file.ending in JSON_LINES_ENDINGS:
+        return Table.from_rows(file.name, read_json_lines(file, lines, wanted))
+
+    wanted = wanted if columns.header else set()
+    live = cut_overlong and not file.binary.seekable()  # Looking ahead in a pipe would hold back the first answers.
+    rows: Iterator[Row]
+    if file.ending in WORKBOOK_ENDINGS:
+        rows = read_workbook(file, wanted)
+    else:
+        rows = read_delimited(lines, wanted, lookahead=1 if live else LOOKAHEAD_LINES)
+    top = list(islice(rows, 1 if live else HEADER_SEARCH_ROWS))
+    width = usual_width(top)
+    if not width and not live and len(top) < HEADER_SEARCH_ROWS:
+        top = []  # Blank rows alone make an empty file.
+    plain = width == 1 and file.ending not in TABLE_ENDINGS and len(needed) > 1 and not cut_overlong
+    hint = "Plain text needs a second file, with a matching line for each of its lines." if plain else ""
+    if not columns.header:
+        numbers = [str(number + 1) for number in range(width)]
+        return replace(Table.from_rows(file.name, chain([numbers], top, rows)), hint=hint)
+    table = Table.from_rows(file.name, header_first(chain(top, rows), wanted, skipped))
+    if not wanted:
+        logger.warning("%s: taking %s as the header. If that is data, add `header=False`.", file.name, table.header)
+    return replace(table, hint=hint or "If it has no header, add `header=False` and use numbers.", header_is_row=True)

@@ -1,0 +1,142 @@
+"""Examples → token ids, in memory-mapped files, so that the corpus may be larger than the memory."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from ..paper.loss import IGNORED
+from ..text.cleaning import clean
+
+ROWS_AT_ONCE = 4096
+
+
+def texts_at(column: pa.ChunkedArray, rows: np.ndarray, cleaned: bool = False) -> Iterator[list[str]]:
+    """The texts in the given ascending rows, some thousands at a time."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some = rows[start : start + ROWS_AT_ONCE]
+        # `take` joins a column's chunks first, so it gets only the slice that it needs.
+        texts = column.slice(some[0], some[-1] - some[0] + 1).take(some - some[0]).to_pylist()
+        yield [*map(clean, texts)] if cleaned else texts
+
+
+class TokenColumn:
+    """Sequences of ids, end to end. `parts` gives them some at a time, with their lengths."""
+
+    def __init__(self, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+        all_lengths = []
+        with tempfile.TemporaryFile() as file:
+            for ids, lengths in parts:
+                file.write(ids.astype(np.int32).tobytes())
+                all_lengths.append(lengths.astype(np.int32))
+            file.flush()
+            self.ids = np.asarray(np.memmap(file, np.int32, mode="r"))
+        self.lengths = np.concatenate(all_lengths)
+        self.starts = self.lengths.cumsum(dtype=np.int64) - self.lengths
+
+    def parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for row in range(0, len(self.lengths), ROWS_AT_ONCE):
+            start, lengths = self.starts[row], self.lengths[row : row + ROWS_AT_ONCE]
+            yield self.ids[start : start + lengths.sum()], lengths
+
+    def replacing(self, rows: np.ndarray, others: "TokenColumn") -> "TokenColumn":
+        """A copy in which the given ascending rows hold the sequences of `others`."""
+        is_new, lengths = np.zeros(len(self.lengths), bool), self.lengths.copy()
+        is_new[rows], lengths[rows] = True, others.lengths
+
+        def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            taken = 0
+            for row, (old_ids, old_lengths) in zip(range(0, len(lengths), ROWS_AT_ONCE), self.parts(), strict=True):
+                some = slice(row, row + ROWS_AT_ONCE)
+                new_places = is_new[some].repeat(lengths[some])
+                ids, count = np.empty(len(new_places), np.int32), new_places.sum()
+                ids[new_places] = others.ids[taken : taken + count]
+                ids[~new_places] = old_ids[~is_new[some].repeat(old_lengths)]
+                taken += count
+                yield ids, lengths[some]
+
+        return TokenColumn(parts())
+
+    def padded(self, rows: np.ndarray, filler: int) -> tuple[Tensor, Tensor]:
+        """Ids and the mask of the real ones, both (rows, longest)."""
+        positions = np.arange(self.lengths[rows].max())
+        real = positions < self.lengths[rows, None]
+        ids = self.ids.take(self.starts[rows, None] + positions, mode="clip")
+        return torch.from_numpy(np.where(real, ids, filler)).long(), torch.from_numpy(real).long()
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Inputs with their targets or labels. `rows` are those fit for training."""
+
+    inputs: TokenColumn
+    answers: TokenColumn | Tensor
+    rows: np.ndarray
+    pad_id: int
+    too_long: int  # How many were left out or cut.
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """For each of `rows`, the length of its longer side."""
+        other = self.answers.lengths if isinstance(self.answers, TokenColumn) else 0
+        return np.maximum(self.inputs.lengths, other)[self.rows]
+
+    def batch(self, rows: np.ndarray) -> dict[str, Tensor]:
+        """The model's arguments. Without rows it gives one that counts for nothing, so that a process can keep step."""
+        if not len(rows):
+            filler = self.batch(self.rows[:1])
+            return filler | {"labels": torch.full_like(filler["labels"], IGNORED)}
+        ids, mask = self.inputs.padded(rows, self.pad_id)
+        labels = self.answers.padded(rows, IGNORED)[0] if isinstance(self.answers, TokenColumn) else self.answers[rows]
+        return {"input_ids": ids, "attention_mask": mask, "labels": labels}
+
+
+def encode_pairs(
+    table: pa.Table, rows: np.ndarray, tokenizer: Any, target_tokenizer: Any, max_length: int, cleaned: bool = True
+) -> Encoded:
+    """Pairs with a side over `max_length` are left out: once cut, the sides would not say the same."""
+    sources, long_source = _encode(texts_at(table["source"], rows, cleaned), tokenizer, "text", max_length)
+    targets, long_target = _encode(
+        texts_at(table["target"], rows, cleaned), target_tokenizer, "text_target", max_length
+    )
+    fitting = np.flatnonzero(~long_source & ~long_target)
+    return Encoded(sources, targets, fitting, tokenizer.pad_token_id or 0, len(rows) - len(fitting))
+
+
+def encode_labelled(
+    table: pa.Table, rows: np.ndarray, tokenizer: Any, labels: Tensor, max_length: int, cleaned: bool = True
+) -> Encoded:
+    texts, is_cut = _encode(texts_at(table["text"], rows, cleaned), tokenizer, "text", max_length)
+    return Encoded(texts, labels[rows], np.arange(len(rows)), tokenizer.pad_token_id or 0, int(is_cut.sum()))
+
+
+def label_tensor(label_sets: Sequence[Sequence[str]], names: Sequence[str], multi_label: bool) -> Tensor:
+    """Class numbers (rows,), or for multi-label data ones and zeros (rows, labels)."""
+    label2id = {name: index for index, name in enumerate(names)}
+    if not multi_label:
+        return torch.tensor([label2id[label] for (label,) in label_sets])
+    flags = np.zeros((len(label_sets), len(label2id)), np.float32)
+    for row, labels in enumerate(label_sets):
+        flags[row, [label2id[label] for label in labels]] = 1
+    return torch.from_numpy(flags)
+
+
+def _encode(column: Iterable[list[str]], tokenizer: Any, side: str, max_length: int) -> tuple[TokenColumn, np.ndarray]:
+    """The ids, and which rows were cut to `max_length`. Those keep their last token, which is EOS."""
+    is_cut = []
+
+    def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for texts in column:
+            whole = tokenizer(**{side: texts}, return_attention_mask=False, verbose=False)["input_ids"]
+            lengths = np.fromiter(map(len, whole), np.int32)
+            is_cut.append(lengths > max_length)
+            cut = (ids if len(ids) <= max_length else ids[: max_length - 1] + ids[-1:] for ids in whole)
+            yield np.fromiter(chain.from_iterable(cut), np.int32), lengths.clip(max=max_length)
+
+    return TokenColumn(parts()), np.concatenate(is_cut)

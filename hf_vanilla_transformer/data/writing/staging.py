@@ -1,0 +1,59 @@
+"""Writing a folder so that a failure or a kill never leaves half a model."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...errors import UserError
+
+
+@contextmanager
+def staged_folder(final: Path, scratch: Path, replacing: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yields `scratch` to fill. If no error is raised, its files go to `final`, in place of those in `replacing`.
+
+    `scratch` must be on the same disk as `final`, so that moving is renaming.
+    """
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        _flush(scratch)
+        if not final.exists():
+            final.parent.mkdir(parents=True, exist_ok=True)
+            scratch.rename(final)
+            return
+        # `final` may be the working directory or a mount point, so it stays. Without config.json nothing loads, so
+        # that goes first and comes last, and no one can open a mixture of the old model and the new.
+        for old in sorted(replacing, key=lambda path: path.name != "config.json"):
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+        for new in sorted(scratch.iterdir(), key=lambda path: path.name == "config.json"):
+            new.replace(final / new.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def new_folder(out: str | os.PathLike) -> Iterator[Path]:
+    """A `staged_folder` for an `out` that must be new or empty."""
+    final = Path(out).expanduser().resolve()
+    if final.exists() and (not final.is_dir() or any(final.iterdir())):
+        raise UserError(f"{out} exists already, and nothing is overwritten. Give `out` a new or empty folder.")
+    nearest = next(folder for folder in (final, *final.parents) if folder.exists())
+    if not nearest.is_dir():
+        raise UserError(f"{out} cannot be made, because {nearest} is a file. Give `out` another folder.")
+    # One level down, because a temporary folder itself is closed to other users.
+    with (
+        tempfile.TemporaryDirectory(prefix=".unfinished-", dir=nearest) as scratch,
+        staged_folder(final, Path(scratch, "model")) as staged,
+    ):
+        yield staged
+
+
+def _flush(folder: Path) -> None:
+    """Onto the disk before the old files go: a power cut must not take both."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())

@@ -1,0 +1,84 @@
+"""The vocabulary projection and the smoothed loss together, a few rows at a time.
+
+The logits, (tokens, vocabulary), are the largest tensor of a training step. Here each slice of them is used for
+the loss and its gradient while it is still in the processor's cache, and then dropped.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..model.checks import check_ids
+from ..model.losses import ItemCount, per_item
+from ..paper.loss import IGNORED
+from .kernels import linear, weight_gradient
+
+CPU_CHUNK_ROWS = 256
+GPU_CHUNK_ROWS = 4096  # A GPU needs more work per call to stay busy.
+
+
+def chunked_cross_entropy(
+    states: Tensor, projection: nn.Linear, labels: Tensor, smoothing: float, item_count: ItemCount
+) -> Tensor:
+    """Equals `projected_cross_entropy`, and skips padding."""
+    counted = labels != IGNORED
+    rows = counted.flatten().nonzero()[:, 0]
+    targets = labels.flatten()[rows].long()
+    check_ids(targets, projection.weight.shape[0], "labels")
+    states = states.flatten(0, -2).index_select(0, rows)
+    total = _ChunkedLoss.apply(states, projection.weight, projection.bias, targets, smoothing, torch.is_grad_enabled())
+    return per_item(total, counted, item_count)
+
+
+def _chunks(count: int, on_cpu: bool) -> list[slice]:
+    """oneDNN compiles a kernel for every new shape, so on a CPU the remainder is cut in two, which gives few sizes."""
+    starts = range(0, count, CPU_CHUNK_ROWS if on_cpu else GPU_CHUNK_ROWS)
+    bounds = sorted({*starts, count - count % 16 if on_cpu else count, count})
+    return [slice(start, end) for start, end in pairwise(bounds)]
+
+
+def _loss_and_gradient(logits: Tensor, right: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """Each row's loss, and its gradient at the logits, which takes their place. right: (rows, 1) token ids."""
+    expected_logit = (1 - smoothing) * logits.gather(1, right)[:, 0].float() + smoothing * logits.mean(dim=1).float()
+    highest = logits.amax(dim=1).float()
+    probabilities = torch.softmax(logits, dim=1, out=logits)
+    log_normaliser = highest - probabilities.amax(dim=1).float().log()  # The likeliest token cannot have underflowed.
+    # The gradient is the predicted distribution minus the smoothed target.
+    grad = probabilities.sub_(smoothing / logits.shape[1])
+    return log_normaliser - expected_logit, grad.scatter_add_(1, right, grad.new_full(right.shape, smoothing - 1))
+
+
+class _ChunkedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float, learning: bool
+    ) -> Tensor:
+        device = states.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        matrix = weight.to(dtype)
+        total = states.new_zeros((), dtype=torch.float32)
+        states_grad = torch.empty_like(states) if learning else None
+        # Laid out like the products that are added to it.
+        weight_grad = weight.new_zeros(weight.T.shape, dtype=torch.float32).T if learning else None
+        bias_grad = torch.zeros_like(bias, dtype=torch.float32) if learning and bias is not None else None
+
+        for rows in _chunks(len(states), states.is_cpu):
+            inputs, right = states[rows].to(dtype), labels[rows, None]
+            logits = linear(inputs, matrix, bias)
+            losses, grad = _loss_and_gradient(logits, right, smoothing)
+            total += losses.sum()
+            if states_grad is None or weight_grad is None:
+                continue
+            states_grad[rows] = linear(grad, matrix.T)
+            weight_grad += weight_gradient(grad, inputs)
+            if bias_grad is not None:
+                bias_grad += grad.sum(dim=0)
+        ctx.save_for_backward(states_grad, weight_grad, bias_grad)
+        return total
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return (*(None if grad is None else grad * scale for grad in ctx.saved_tensors), None, None, None)

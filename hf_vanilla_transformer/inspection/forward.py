@@ -1,0 +1,89 @@
+"""Runs a model and keeps its attention weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import UserError
+from ..fast.decoding import search_batch
+from ..inference import Prediction
+from ..loading import LoadedModel
+from ..model.batching import padded_ids
+from ..model.decoding import decode_all, without_dropout
+from ..model.translating import start_token_id
+from ..tasks.predictions import as_predictions
+from ..tasks.task import token_limit
+from ..tasks.translation import Translator, beam_options
+from ..text.cleaning import clean
+from .sentences import Sentence, Token, read, written
+
+MAX_TOKENS = 256  # A side. At this length a page for `base` takes 25 MB.
+Ids = Sequence[int]
+
+
+def read_within(loaded: LoadedModel, text: str, limit: int | None, *, target: bool = False) -> tuple[Ids, Sentence]:
+    """A text's ids and sentence, unless it is longer than the model can read, or than `limit`."""
+    text = clean(text) if isinstance(text, str) else text  # `read` refuses anything else.
+    ids, sentence = read(loaded.target_tokenizer if target else loaded.tokenizer, text, target=target)
+    check_length(loaded, len(ids), limit, "target" if target else "text")
+    return ids, sentence
+
+
+def check_length(loaded: LoadedModel, length: int, limit: int | None, name: str) -> None:
+    most = token_limit(loaded.model.config)
+    if limit is not None and length > limit and limit < most:
+        raise UserError(
+            f"The {name} has {length} tokens, and the limit for drawing is {limit}. "
+            f"Give one shorter sentence, or raise `max_tokens` (the model reads up to {most})."
+        )
+    if length > most:
+        raise UserError(f"The {name} has {length} tokens, and this model's limit is {most}. Give a shorter sentence.")
+
+
+def translate(loaded: LoadedModel, sources: Sequence[Ids], beams: int | None) -> list[tuple[Ids, Sentence]]:
+    """The finally chosen output for each source, from after the start token up to and with its end."""
+    outputs = decode_all(loaded.model, sources, search=search_batch, **beam_options(beams))
+    return [(row, written(loaded.target_tokenizer, row)) for row, *_ in outputs]
+
+
+@torch.no_grad()
+def forced_pass(model: Translator, sources: Sequence[Ids], targets: Sequence[Ids]) -> Any:
+    """The decoder reads each target shifted right, so its row i is the step that writes token i.
+
+    The decoder is causal, so these are the weights that a search used for this target. A beam search's own record
+    is in each step's beam order, and mixes in hypotheses that were dropped later.
+    """
+    ids, mask = padded_ids(sources, model.config.pad_token_id, model.device)
+    inputs = [[start_token_id(model), *target[:-1]] for target in targets]
+    shifted, _ = padded_ids(inputs, model.config.pad_token_id, model.device)
+    with without_dropout(model):
+        return model.base_model(
+            input_ids=ids,
+            attention_mask=mask,
+            decoder_input_ids=shifted,
+            output_attentions=True,
+            use_cache=False,
+            return_dict=True,
+        )
+
+
+@torch.no_grad()
+def classify(loaded: LoadedModel, ids: Ids, sentence: Sentence) -> tuple[Prediction, Tensor, Sentence]:
+    """The answer, the weights (layers, heads, query, key), and the sentence with any padding that the model saw."""
+    model, config = loaded.model, loaded.model.config
+    with without_dropout(model):
+        output = model(input_ids=torch.tensor([ids], device=model.device), output_attentions=True, return_dict=True)
+    weights = stacked(output.attentions)
+    padding = (Token(loaded.tokenizer.pad_token or "<pad>", None),) * (weights.shape[-1] - len(ids))
+    [prediction] = as_predictions(config, output.logits.float())
+    return prediction, weights, Sentence(sentence.text, sentence.tokens + padding)
+
+
+def stacked(layers: Sequence[Tensor]) -> Tensor:
+    """One sentence's weights, from a tensor for each layer → (layers, heads, query, key) on the CPU."""
+    weights = torch.cat(tuple(layers)).float().cpu()
+    if not weights.isfinite().all():
+        raise UserError("The attention weights are not numbers, as after training diverged. Use an earlier checkpoint.")
+    return weights

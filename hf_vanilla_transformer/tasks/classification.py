@@ -1,0 +1,164 @@
+"""Classification: a text in, one label or several out."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from ..data.columns import Columns
+from ..data.examples import Data, Examples
+from ..data.part import Part
+from ..data.selection import LABELLED
+from ..data.splitting import label_sets
+from ..data.tokenizing import Encoded, encode_labelled, label_tensor
+from ..errors import UserError
+from ..model.batching import Sources
+from ..model.classifier import VanillaTransformerForSequenceClassification
+from ..model.configuration import VanillaTransformerConfig
+from ..model.pretrained import VanillaTransformerPreTrainedModel
+from ..text.cleaning import clean
+from ..text.jamo_tokenizer import train_jamo_tokenizer
+from .loaded_model import LoadedModel
+from .metrics import Scores, best_threshold, multi_label_scores, single_label_scores
+from .predictions import as_probabilities, class_logits, is_multi_label, label_names, threshold_of
+from .task import LABEL_SMOOTHING, Task, token_limit, warn_of_shortened
+
+Classifier = VanillaTransformerForSequenceClassification
+
+
+class Classification(Task[Classifier]):
+    name, noun, fields = "classification", "classifier", LABELLED
+    model_class, has_decoder = Classifier, False
+    pipeline, auto_class = "text-classification", "AutoModelForSequenceClassification"
+
+    regularises, least_batch_tokens = True, 1024  # Many tokens bring only one label.
+    quick_rows, quick_search = 10_000, ""
+    long_rows_are = "shortened"
+    loss_options = {}  # noqa: RUF012
+
+    def default_preset(self, rows: int, on_gpu: bool) -> str:
+        return "compact"
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        return min(2000, max(500, 15 * steps_per_epoch))
+
+    def least_vocabulary(self, piece_sharing: bool) -> int:
+        return 16_000 if piece_sharing else 1000  # A rare token that learns from its pieces does no harm.
+
+    def check_examples(self, training: Examples, validation: Examples | None) -> None:
+        names = _class_names(training)
+        if validation is None:
+            return
+        if validation.multi_label != training.multi_label:
+            raise UserError(
+                f"Only one of {training.name} and {validation.name} has lists of labels. Give both one form."
+            )
+        _require_known_labels(validation, names)
+
+    def style_of(self, training: Part, language: str | None) -> None:
+        return None
+
+    def new_tokenizer(self, texts: Iterable[str], vocab_size: int, placeholder_count: int) -> PreTrainedTokenizerBase:
+        return train_jamo_tokenizer(texts, vocab_size)
+
+    def new_model(self, config: VanillaTransformerConfig, examples: Examples) -> Classifier:
+        names, multi_label = _class_names(examples), examples.multi_label
+        config.id2label, config.label2id = dict(enumerate(names)), {name: index for index, name in enumerate(names)}
+        config.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
+        config.label_smoothing = 0.0 if multi_label else LABEL_SMOOTHING
+        return Classifier(config)
+
+    @torch.no_grad()
+    def take_over(self, model: Classifier, trained: VanillaTransformerPreTrainedModel) -> None:
+        """The encoder, which may be a translator's, and the output weights of the labels that both know."""
+        model.get_encoder().load_state_dict(trained.get_encoder().state_dict())
+        if not isinstance(trained, Classifier):
+            return
+        names = label_names(model.config)
+        for old_row, name in enumerate(label_names(trained.config)):
+            if name in names:
+                model.classifier.weight[names.index(name)] = trained.classifier.weight[old_row]
+                model.classifier.bias[names.index(name)] = trained.classifier.bias[old_row]
+
+    def encode(self, loaded: LoadedModel[Classifier], part: Part, max_length: int, cleaned: bool = True) -> Encoded:
+        labels = label_tensor(label_sets(part.examples), label_names(loaded.model.config), part.examples.multi_label)
+        return encode_labelled(part.examples.table, part.rows, loaded.tokenizer, labels, max_length, cleaned)
+
+    def validation_scores(self, loaded: LoadedModel[Classifier], part: Part, *, quick: bool) -> Scores:
+        """For a multi-label model, at the threshold that suits these rows best."""
+        sources, _ = _fitted_ids(loaded, part.column(0))
+        return _scores(loaded.model, sources, part.label_sets(), threshold=None)
+
+    def evaluate(self, loaded: LoadedModel[Classifier], data: Data, columns: Columns, **options: Any) -> Scores:
+        if options:
+            raise UserError(f"`{min(options)}` is for translators, and this model is a classifier. Leave it out.")
+        examples, config = self.read(data, columns), loaded.model.config
+        if examples.multi_label != is_multi_label(config):
+            raise UserError(
+                "This model gives one label a text. Leave out `label_separator`."
+                if examples.multi_label
+                else "This model is multi-label. Give the character between two labels with `label_separator`."
+            )
+        _require_known_labels(examples, label_names(config))
+        sources, shortened = _fitted_ids(loaded, examples.table.column(0).to_pylist())
+        warn_of_shortened(config, shortened)
+        return _scores(loaded.model, sources, label_sets(examples), threshold_of(config))
+
+    def example_call(self, config: VanillaTransformerConfig) -> str:
+        if not hasattr(config, "threshold"):
+            return 'classifier = pipeline("text-classification", model=model)\nprint(classifier("Your text"))'
+        return (
+            'classifier = pipeline("text-classification", model=model, top_k=None)\n'
+            'scores = classifier("Your text")[0]\n'
+            'print([each["label"] for each in scores if each["score"] >= classifier.model.config.threshold])'
+        )
+
+    def outputs(self, config: VanillaTransformerConfig) -> tuple[str, object]:
+        return "labels", ", ".join(label_names(config))
+
+
+CLASSIFICATION = Classification()
+
+
+def _scores(model: Classifier, sources: Sources, labels: list[list[str]], threshold: float | None) -> Scores:
+    config, names = model.config, label_names(model.config)
+    truth = label_tensor(labels, names, is_multi_label(config)).numpy()
+    probabilities = as_probabilities(config, class_logits(model, sources)).double().numpy()
+    if not is_multi_label(config):
+        return single_label_scores(probabilities, truth, names)
+    return multi_label_scores(
+        probabilities, truth, names, best_threshold(probabilities, truth) if threshold is None else threshold
+    )
+
+
+def _fitted_ids(loaded: LoadedModel, texts: list[str]) -> tuple[list[list[int]], int]:
+    """Token ids, and how many texts had to be shortened for the model. Leaving those out would flatter it."""
+    limit, texts = token_limit(loaded.model.config), [*map(clean, texts)]
+    sources = loaded.tokenizer(texts, return_attention_mask=False, verbose=False)["input_ids"]
+    long = [index for index, ids in enumerate(sources) if len(ids) > limit]
+    for index in long:
+        sources[index] = loaded.tokenizer(texts[index], truncation=True, max_length=limit)["input_ids"]
+    return sources, len(long)
+
+
+def _class_names(examples: Examples) -> list[str]:
+    """In natural order, so that a label "10" comes after "9"."""
+    names = {label for labels in label_sets(examples) for label in labels}
+    if len(names) < 2:
+        found = f"only one class, {names.pop()!r}" if names else "no labels"
+        raise UserError(f"{examples.name} has {found}. A classifier needs two: check `label_column` and `where`.")
+    return sorted(names, key=lambda name: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name))
+
+
+def _require_known_labels(examples: Examples, known: Sequence[str]) -> None:
+    if unknown := sorted({label for labels in label_sets(examples) for label in labels} - set(known)):
+        raise UserError(
+            f"{examples.name} has labels that training never saw: {_some(unknown)}. "
+            f"The known ones are {_some(sorted(known))}. Rename them with `label_map`, or remove those rows."
+        )
+
+
+def _some(labels: Sequence[str], most: int = 12) -> str:
+    return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")

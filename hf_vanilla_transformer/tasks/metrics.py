@@ -1,0 +1,80 @@
+"""Scores from 0 to 100, by sacreBLEU and scikit-learn."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sacrebleu import BLEU, CHRF
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+from ..errors import UserError
+
+Scores = dict[str, Any]
+THRESHOLDS = np.arange(5, 96) / 100
+SCORE_NAMES = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "Accuracy", "micro_f1": "Micro-F1", "macro_f1": "Macro-F1"}
+
+logging.getLogger("sacrebleu").setLevel(logging.ERROR)  # It would warn at every validation of pre-tokenised text.
+
+
+def bleu_metric(tokenize: str | None) -> BLEU:
+    if tokenize is not None and tokenize not in BLEU.TOKENIZERS:
+        raise UserError(f"sacreBLEU has no tokenizer {tokenize!r}. Choose from {', '.join(BLEU.TOKENIZERS)}.")
+    try:
+        return BLEU(tokenize=tokenize)
+    except (ImportError, RuntimeError, OSError) as error:
+        raise UserError(f"`tokenize={tokenize!r}` is not available: {' '.join(str(error).split())}") from error
+
+
+def translation_scores(outputs: Sequence[str], references: Sequence[str], bleu: BLEU | None = None) -> Scores:
+    bleu = bleu or BLEU()
+    return {
+        "bleu": bleu.corpus_score(outputs, [references]).score,
+        "chrf": CHRF().corpus_score(outputs, [references]).score,
+        "signature": str(bleu.get_signature()),
+    }
+
+
+def single_label_scores(probabilities: np.ndarray, truth: np.ndarray, names: Sequence[str]) -> Scores:
+    """`confusion[i][j]` counts the rows of class i that were called j."""
+    chosen = probabilities.argmax(axis=1)
+    return {
+        "accuracy": 100 * float((chosen == truth).mean()),
+        **_by_class(truth, chosen, names),
+        "confusion": confusion_matrix(truth, chosen, labels=range(len(names))).tolist(),
+    }
+
+
+def multi_label_scores(probabilities: np.ndarray, truth: np.ndarray, names: Sequence[str], threshold: float) -> Scores:
+    """`confusion[i][j]` counts the rows with label i that were given label j, among any others."""
+    chosen, truth = probabilities >= threshold, truth > 0
+    return {
+        "micro_f1": _micro_f1(chosen, truth),
+        **_by_class(truth, chosen, names),
+        "confusion": (truth.T.astype(float) @ chosen).astype(int).tolist(),
+        "threshold": threshold,
+    }
+
+
+def best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
+    """The threshold with the highest micro-F1; of equals, the nearest to one half."""
+    return float(max(THRESHOLDS, key=lambda value: (_micro_f1(probabilities >= value, truth > 0), -abs(value - 0.5))))
+
+
+def describe(scores: Scores) -> str:
+    return ", ".join(f"{name} {scores[key]:.2f}" for key, name in SCORE_NAMES.items() if key in scores)
+
+
+def _micro_f1(chosen: np.ndarray, truth: np.ndarray) -> float:
+    return 200 * int((chosen & truth).sum()) / max(1, int(chosen.sum() + truth.sum()))
+
+
+def _by_class(truth: np.ndarray, chosen: np.ndarray, names: Sequence[str]) -> Scores:
+    columns = precision_recall_fscore_support(truth, chosen, labels=range(len(names)), zero_division=0)
+    classes = {
+        name: {"precision": 100 * float(p), "recall": 100 * float(r), "f1": 100 * float(f1), "rows": int(rows)}
+        for name, p, r, f1, rows in zip(names, *columns, strict=True)
+    }
+    # As in scikit-learn: a single-label class that is neither present nor predicted is left out of the mean.
+    counted = np.union1d(truth, chosen) if truth.ndim == 1 else slice(None)
+    return {"macro_f1": 100 * float(columns[2][counted].mean()), "classes": classes}

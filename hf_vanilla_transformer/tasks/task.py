@@ -1,0 +1,106 @@
+"""What the rest of the package may ask of a task."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic
+
+from transformers import PreTrainedTokenizerBase
+
+from ..data.columns import Columns
+from ..data.examples import Data, Examples, read_examples
+from ..data.part import Part
+from ..data.selection import Fields
+from ..data.tokenizing import Encoded
+from ..model.configuration import VanillaTransformerConfig
+from ..text.style import SourceStyle
+from .loaded_model import LoadedModel, Model, TaskName
+from .metrics import Scores
+
+logger = logging.getLogger(__name__)
+
+LABEL_SMOOTHING = 0.1  # §5.4
+
+
+class Task(ABC, Generic[Model]):
+    name: TaskName
+    noun: str  # For its model, in a message.
+    fields: Fields
+    model_class: type[Model]
+    has_decoder: bool
+    pipeline: str  # transformers' names for it.
+    auto_class: str
+
+    # The defaults of training.
+    regularises: bool  # With noise, piece sharing and the adversarial step.
+    least_batch_tokens: int
+    quick_rows: int  # How many validation rows compare one checkpoint with another.
+    quick_search: str  # How a plot's title says that they were scored.
+    long_rows_are: str  # What happens to a training row above the length limit.
+    loss_options: Mapping[str, Any]  # For a forward pass that is only after the loss.
+
+    @abstractmethod
+    def default_preset(self, rows: int, on_gpu: bool) -> str: ...
+
+    @abstractmethod
+    def default_steps(self, steps_per_epoch: int) -> int: ...
+
+    @abstractmethod
+    def least_vocabulary(self, piece_sharing: bool) -> int: ...
+
+    @abstractmethod
+    def check_examples(self, training: Examples, validation: Examples | None) -> None:
+        """Refuses data that cannot be learnt or scored."""
+
+    @abstractmethod
+    def style_of(self, training: Part, language: str | None) -> SourceStyle | None:
+        """What the text layer must know about the inputs. None for a task that only cleans them."""
+
+    @abstractmethod
+    def new_tokenizer(self, texts: Iterable[str], vocab_size: int, placeholder_count: int) -> PreTrainedTokenizerBase:
+        """`placeholder_count` says how often to show the tokenizer each of the text layer's placeholders."""
+
+    @abstractmethod
+    def new_model(self, config: VanillaTransformerConfig, examples: Examples) -> Model:
+        """With random weights, and a config that is completed for these examples."""
+
+    @abstractmethod
+    def take_over(self, model: Model, trained: Any) -> None:
+        """Gives a new model what a trained one knows."""
+
+    @abstractmethod
+    def encode(self, loaded: LoadedModel[Model], part: Part, max_length: int, cleaned: bool = True) -> Encoded: ...
+
+    @abstractmethod
+    def validation_scores(self, loaded: LoadedModel[Model], part: Part, *, quick: bool) -> Scores: ...
+
+    def samples(self, loaded: LoadedModel[Model], part: Part) -> list[tuple[str, str]]:
+        """Inputs with the model's answers, where those are worth reading during a run."""
+        return []
+
+    @abstractmethod
+    def evaluate(self, loaded: LoadedModel[Model], data: Data, columns: Columns, **options: Any) -> Scores:
+        """`options` are the keywords of `evaluate` that the user gave."""
+
+    @abstractmethod
+    def example_call(self, config: VanillaTransformerConfig) -> str:
+        """For a card: lines of Python that run the folder named by `model`."""
+
+    @abstractmethod
+    def outputs(self, config: VanillaTransformerConfig) -> tuple[str, object]:
+        """For a card: a row about what the model chooses among."""
+
+    def read(self, data: Data, columns: Columns) -> Examples:
+        """Logs how many rows were skipped, and why."""
+        examples = read_examples(self.name, data, columns)
+        logger.info("%s", examples.summary())
+        return examples
+
+
+def token_limit(config: VanillaTransformerConfig) -> int:
+    return config.fixed_length or config.max_position_embeddings
+
+
+def warn_of_shortened(config: VanillaTransformerConfig, count: int) -> None:
+    if count:
+        logger.warning("Rows shortened to the model's %d tokens: %d.", token_limit(config), count)

@@ -1,0 +1,139 @@
+"""Translation: a source in, a target out."""
+
+import copy
+import logging
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..data.columns import Columns
+from ..data.examples import Data, Examples
+from ..data.part import Part
+from ..data.selection import PAIRS
+from ..data.tokenizing import Encoded, encode_pairs
+from ..errors import UserError
+from ..fast.decoding import search_batch
+from ..model.configuration import VanillaTransformerConfig
+from ..model.translating import require_count, text_translator
+from ..model.translator import VanillaTransformerForConditionalGeneration
+from ..text.spans import PLACEHOLDERS
+from ..text.style import SourceStyle
+from ..text.tokenizer import train_tokenizer
+from ..text.translating import Answer, TextTranslator
+from .loaded_model import LoadedModel
+from .metrics import Scores, bleu_metric, translation_scores
+from .task import LABEL_SMOOTHING, Task, warn_of_shortened
+
+logger = logging.getLogger(__name__)
+
+Translator = VanillaTransformerForConditionalGeneration
+DECODING = {"num_beams": 4, "length_penalty": 0.6, "length_penalty_form": "paper", "max_extra_length": 50}  # §6.1
+STYLE_ROWS, SAMPLES = 2000, 2
+
+
+class Translation(Task[Translator]):
+    name, noun, fields = "translation", "translator", PAIRS
+    model_class, has_decoder = Translator, True
+    pipeline, auto_class = "translation", "AutoModelForSeq2SeqLM"
+
+    regularises, least_batch_tokens = False, 512
+    quick_rows, quick_search = 1000, ", greedy search"
+    long_rows_are = "skipped"
+    loss_options = {"loss_only": True}  # noqa: RUF012
+
+    def default_preset(self, rows: int, on_gpu: bool) -> str:
+        if on_gpu:
+            return "tiny" if rows < 50_000 else "small" if rows < 1_000_000 else "base"
+        return "tiny" if rows < 500_000 else "small"
+
+    def default_steps(self, steps_per_epoch: int) -> int:
+        return 4000
+
+    def least_vocabulary(self, piece_sharing: bool) -> int:
+        return 1000
+
+    def check_examples(self, training: Examples, validation: Examples | None) -> None:
+        """Any pairs will do."""
+
+    def style_of(self, training: Part, language: str | None) -> SourceStyle:
+        return SourceStyle.of([source for source, _ in training.at_most(STYLE_ROWS).pairs()], language)
+
+    def new_tokenizer(self, texts: Iterable[str], vocab_size: int, placeholder_count: int) -> PreTrainedTokenizerBase:
+        # With and without a space before it, so that each becomes one token.
+        placeholders = [f" {each}0{each}" * placeholder_count for each in PLACEHOLDERS if placeholder_count]
+        return train_tokenizer(chain(texts, placeholders), vocab_size, clean=True)
+
+    def new_model(self, config: VanillaTransformerConfig, examples: Examples) -> Translator:
+        config.label_smoothing = LABEL_SMOOTHING
+        model = Translator(config)
+        use_the_papers_search(model)
+        return model
+
+    def take_over(self, model: Translator, trained: Translator) -> None:
+        model.load_state_dict(trained.state_dict())
+        model.target_tokenizer = trained.target_tokenizer
+        model.generation_config = copy.deepcopy(trained.generation_config)
+
+    def encode(self, loaded: LoadedModel[Translator], part: Part, max_length: int, cleaned: bool = True) -> Encoded:
+        tokenizers = loaded.tokenizer, loaded.target_tokenizer
+        encoded = encode_pairs(part.examples.table, part.rows, *tokenizers, max_length, cleaned)
+        if not len(encoded.rows):
+            raise UserError(
+                f"Every pair taken from {part.examples.name} is longer than {max_length} tokens. "
+                "Raise `max_length`, or split the texts into sentences."
+            )
+        return encoded
+
+    def validation_scores(self, loaded: LoadedModel[Translator], part: Part, *, quick: bool) -> Scores:
+        translator = translator_for(loaded, 1 if quick else None, truncation=True)
+        return translation_scores(best_texts(translator, part.column(0)), part.column(1))
+
+    def samples(self, loaded: LoadedModel[Translator], part: Part) -> list[tuple[str, str]]:
+        texts = part.at_most(SAMPLES).column(0)
+        return list(zip(texts, best_texts(translator_for(loaded, 1, truncation=True), texts), strict=True))
+
+    def evaluate(self, loaded: LoadedModel[Translator], data: Data, columns: Columns, **options: Any) -> Scores:
+        bleu = bleu_metric(options.pop("tokenize", None))
+        language = columns.languages[0] if columns.languages else None
+        translator = translator_for(loaded, language=language, truncation=True, **options)
+        sources, targets = (column.to_pylist() for column in self.read(data, columns).table.columns)
+        answers = answer_all(translator, sources)
+        warn_of_shortened(loaded.model.config, sum(answer.too_long is not None for answer in answers))
+        if warned := [(number, answer.warnings[0]) for number, answer in enumerate(answers, 1) if answer.warnings]:
+            logger.warning("Examples with a warning: %d. The first, number %d, %s", len(warned), *warned[0])
+        return translation_scores([answer.hypotheses[0].text for answer in answers], targets, bleu)
+
+    def example_call(self, config: VanillaTransformerConfig) -> str:
+        return 'translator = pipeline("translation", model=model)\nprint(translator("Your text"))'
+
+    def outputs(self, config: VanillaTransformerConfig) -> tuple[str, object]:
+        return "target vocabulary", config.target_vocab_size
+
+
+TRANSLATION = Translation()
+
+
+def use_the_papers_search(model: PreTrainedModel) -> None:
+    vars(model.generation_config).update(DECODING)
+
+
+def translator_for(loaded: LoadedModel, beams: int | None = None, **options: Any) -> TextTranslator:
+    return text_translator(loaded.model, loaded.tokenizer, search_batch, **beam_options(beams), **options)
+
+
+def beam_options(beams: int | None) -> dict[str, Any]:
+    if beams is None:
+        return {}
+    require_count("`beams`", beams, "Give 1 for greedy search, or more for beam search.")
+    return {"num_beams": beams}
+
+
+def answer_all(translator: TextTranslator, texts: Iterable[str]) -> list[Answer]:
+    """Without logging each one's warnings."""
+    return translator.complete([translator.read(text) for text in texts])
+
+
+def best_texts(translator: TextTranslator, texts: Iterable[str]) -> list[str]:
+    return [answer.hypotheses[0].text for answer in answer_all(translator, texts)]

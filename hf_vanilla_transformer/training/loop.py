@@ -1,0 +1,107 @@
+"""The training loop: steps, and between them validation, averaging and checkpoints."""
+
+import math
+import statistics
+import time
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from accelerate import Accelerator
+
+from ..data.batches import TokenBatches
+from ..errors import UserError
+from ..fast.modules import fast_kernels
+from ..tasks.loaded_model import LoadedModel
+from ..tasks.metrics import describe
+from .progress import deferred_ctrl_c, log, printable_line, progress_bar
+from .record import Record
+from .run_folder import RunFolder
+from .snapshots import Snapshots
+from .step import Learner
+from .validation import Validation, validation_score
+
+
+@dataclass
+class Run:
+    """Every process has one. Only the first validates, prints and saves."""
+
+    loaded: LoadedModel
+    record: Record
+    batches: TokenBatches
+    validation: Validation
+    snapshots: Snapshots
+    folder: RunFolder
+
+    def fit(self, accelerator: Accelerator) -> None:
+        """Takes the steps that are left."""
+        record, settings = self.record, self.record.settings
+        learner = Learner(self.loaded, settings, accelerator)
+        self.snapshots.restore_moments(learner.optimizer)
+        started = time.monotonic() - record.seconds
+        bar = progress_bar(record.step, settings.max_steps)
+
+        with fast_kernels(self.loaded.model), bar, deferred_ctrl_c() as ctrl_c:
+            for data, rows in islice(self.batches.starting_at(record.step), settings.max_steps - record.step):
+                loss = learner.step(record.step, data, rows)
+                record.step += 1
+                if not math.isfinite(loss):
+                    raise self._divergence()
+                if not accelerator.is_main_process:
+                    continue
+                record.recent_losses.append(loss)
+                bar.set_postfix_str(f"loss {statistics.fmean(record.recent_losses[-20:]):.3f}", refresh=False)
+                bar.update()
+
+                is_last, is_interrupted = record.step == settings.max_steps, ctrl_c.is_set()
+                validates = is_last or record.step % settings.validation_steps == 0
+                saves = is_last or is_interrupted or record.step % settings.save_steps == 0
+                if (validates or saves) and not self.validation.is_finite():
+                    raise self._divergence()
+                if settings.is_averaged(record.step):
+                    self.snapshots.add_to_average()
+                if validates:
+                    self._validate()
+                record.seconds = time.monotonic() - started
+                if saves:
+                    self.save_checkpoint(learner.optimizer)
+                if is_interrupted:
+                    raise KeyboardInterrupt
+
+    def save_checkpoint(self, optimizer: torch.optim.Optimizer | None = None) -> None:
+        with self.folder.new_checkpoint(self.record.step) as folder:
+            self.loaded.save(folder)
+            self.snapshots.write(folder, optimizer)
+            self.record.write(folder)
+
+    def keep_best_weights(self) -> None:
+        """Puts the best checkpoint or the average of the last ones in the model, whichever validates better."""
+        record, snapshots = self.record, self.snapshots
+        best = max(record.history, key=validation_score)
+        snapshots.put_in_model(snapshots.average)
+        if snapshots.averaged > 1 and validation_score(self.validation.quick_scores()) > validation_score(best):
+            record.kept = f"the average of the last {snapshots.averaged} checkpoints"
+        else:
+            snapshots.put_in_model(snapshots.best)
+            record.kept = f"the weights of step {best['step']:,}"
+
+    def _validate(self) -> None:
+        record, scores = self.record, self.validation.quick_scores()
+        if all(validation_score(scores) > validation_score(earlier) for earlier in record.history):
+            self.snapshots.best = self.snapshots.current()
+        training_loss, record.recent_losses = statistics.fmean(record.recent_losses), []
+        record.history.append({"step": record.step, "training_loss": training_loss, **scores})
+        epoch = record.step / record.settings.steps_per_epoch
+        lines = [
+            f"Epoch {epoch:.1f}: loss {training_loss:.3f}; validation loss {scores['loss']:.3f}, {describe(scores)}"
+        ]
+        for pair in self.validation.samples():
+            lines.append("  " + " → ".join(printable_line(text) for text in pair))
+        log(*lines)
+
+    def _divergence(self) -> UserError:
+        rate, kept = self.record.settings.learning_rate, (self.folder.checkpoints() or [self.folder.path])[-1]
+        return UserError(
+            f"The loss turned NaN at step {self.record.step:,}, so training stopped. The last good checkpoint is "
+            f"{kept}. Start again with `overwrite=True` and a `learning_rate` below {rate:g}."
+        )

@@ -1,0 +1,57 @@
+"""What a run shows while it goes, and what Ctrl-C does to it."""
+
+import signal
+import sys
+import textwrap
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from accelerate import PartialState
+from tqdm.auto import tqdm
+
+
+def log(*lines: str) -> None:
+    """To standard error, above the progress bar, and from the first process only."""
+    if PartialState().is_main_process:
+        tqdm.write("\n".join(lines), file=sys.stderr)
+
+
+def progress_bar(done: int, total: int) -> tqdm:
+    return tqdm(
+        total=total,
+        initial=done,
+        unit="step",
+        smoothing=0,  # The mean speed includes the pauses for validation, and so gives a truer time left.
+        mininterval=0.2 if sys.stderr.isatty() else 10,
+        disable=not PartialState().is_main_process,
+    )
+
+
+@contextmanager
+def deferred_ctrl_c() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that the step can end and be saved. A second one stops at once."""
+    interrupted, usual = threading.Event(), signal.getsignal(signal.SIGINT)
+    if (
+        PartialState().num_processes > 1
+        or not callable(usual)
+        or threading.current_thread() is not threading.main_thread()
+    ):
+        yield interrupted
+        return
+
+    def defer(number: int, frame: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def printable_line(text: str) -> str:
+    """An untrained model writes random bytes, which a terminal might take for commands."""
+    printable = "".join(character if character.isprintable() else " " for character in text[:200])
+    return textwrap.shorten(printable, 90, placeholder="…")

@@ -1,0 +1,87 @@
+"""One update of the weights (§5). Its rows, dropout and learning rate all follow from the step's number."""
+
+import math
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from accelerate.utils import GradientAccumulationPlugin, send_to_device
+from torch import Tensor, nn
+
+from ..data.tokenizing import Encoded
+from ..errors import UserError
+from ..paper.loss import IGNORED
+from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
+from ..tasks import TASKS
+from ..tasks.loaded_model import LoadedModel
+from .piece_sharing import PieceSharing
+from .recipe import Settings
+
+Batch = dict[str, Tensor]
+
+
+def new_accelerator(device: torch.device) -> Accelerator:
+    """Joins the other processes, if `torchrun` or `accelerate launch` started several."""
+    if device.index:
+        raise UserError(f'To train on {device} alone, set CUDA_VISIBLE_DEVICES={device.index} and use `device="cuda"`.')
+    # accelerate remembers the settings of an earlier run in this process. Trainer resets them in the same way.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    # Precision and accumulation are the recipe's, whatever a launcher's configuration says.
+    accumulation = GradientAccumulationPlugin(num_steps=1)
+    return Accelerator(cpu=device.type == "cpu", mixed_precision="no", gradient_accumulation_plugin=accumulation)
+
+
+class Learner:
+    """The model with its optimiser."""
+
+    def __init__(self, loaded: LoadedModel, settings: Settings, accelerator: Accelerator) -> None:
+        self.settings, self.accelerator = settings, accelerator
+        self.loss_options = TASKS[loaded.task].loss_options
+        self.encoder = loaded.model.get_encoder()
+        self.model = accelerator.prepare(loaded.model.train())
+        self.optimizer = torch.optim.Adam(self.model.parameters(), betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True)
+        if settings.piece_sharing:
+            PieceSharing(self.encoder.embed_tokens.weight, loaded.tokenizer.get_vocab()).attach(self.optimizer)
+
+    def step(self, done: int, data: Encoded, rows: np.ndarray) -> float:
+        """Learns from these rows, after `done` earlier steps, and returns their mean loss."""
+        settings, accelerator = self.settings, self.accelerator
+        # The rows are dealt out to the processes, and within one to as many forward passes as its memory needs.
+        processes = accelerator.num_processes
+        shares = processes * math.ceil(settings.batch_tokens / processes / settings.pass_tokens)
+        own_shares = range(accelerator.process_index, shares, processes)
+        batches = [send_to_device(data.batch(rows[share::shares]), accelerator.device) for share in own_shares]
+        label_count = accelerator.reduce(sum((batch["labels"] != IGNORED).sum() for batch in batches), "sum")
+
+        loss = torch.zeros((), device=accelerator.device)
+        learn = self._backward_adversarially if settings.adversarial_norm else self._backward
+        for share, batch in zip(own_shares, batches, strict=True):
+            torch.manual_seed(np.random.SeedSequence([settings.seed, done, share]).generate_state(1)[0])
+            # The processes exchange their gradients once, after the last pass.
+            with nullcontext() if share == own_shares[-1] else accelerator.no_sync(self.model):
+                loss += learn(batch | {"num_items_in_batch": label_count})
+
+        self.optimizer.param_groups[0]["lr"] = settings.rate_at(done + 1)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return float(accelerator.reduce(loss, "sum"))
+
+    def _backward(self, batch: Batch) -> Tensor:
+        """Adds this batch's gradients, and returns its share of the step's loss."""
+        with torch.autocast(self.accelerator.device.type, torch.bfloat16, enabled=self.settings.precision == "bf16"):
+            loss = self.model(**batch, **self.loss_options).loss
+        self.accelerator.backward(loss * self.accelerator.num_processes)  # The exchange takes a mean, not the sum.
+        return loss.detach()
+
+    def _backward_adversarially(self, batch: Batch) -> Tensor:
+        """Learns from the batch, then from its embeddings pushed the way that harms most (Miyato et al., 2017)."""
+        encoder, ids = self.encoder, batch.pop("input_ids")
+        tokens = encoder.embed_tokens(ids)
+        tokens.retain_grad()
+        loss = self._backward(batch | {"inputs_embeds": tokens})
+        direction = nn.functional.normalize(tokens.grad.flatten(1)).view_as(tokens)
+        pushed = encoder.embed_tokens(ids) + direction * self.settings.adversarial_norm / encoder.embed_scale
+        self._backward(batch | {"inputs_embeds": pushed})
+        return loss

@@ -1,0 +1,49 @@
+"""What each trick in `fast/` is worth for `tiny`: the time without it, divided by the time with all of them."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from unittest.mock import patch
+
+import torch
+
+from hf_vanilla_transformer import read_examples, translate
+from hf_vanilla_transformer.fast import modules, search
+from hf_vanilla_transformer.model.decoding import generate_batch
+from hf_vanilla_transformer.model.losses import projected_cross_entropy
+from hf_vanilla_transformer.tasks import translation
+
+from .decoding import trained
+from .measuring import Setup, print_table, timed
+from .trainers import Run
+
+STEPS, SENTENCES = 6, 320
+Removals = dict[str, AbstractContextManager]
+
+
+def worth(setup: Setup) -> None:
+    run, rows = Run(setup.corpus, setup.device, STEPS, preset="tiny", epochs=12), []
+    for precision in setup.precisions:
+        removals = {"Chunked loss": patch.object(type(run.loaded.model), "projected_loss", projected_cross_entropy)}
+        for stock, faster in modules.faster_classes().items():
+            if faster is not (modules.HalfPrecisionPositions if precision == "fp32" else modules.OneDnnLinear):
+                others = {kind: other for kind, other in modules.faster_classes().items() if kind is not stock}
+                removals[faster.__name__] = patch.object(modules, "faster_classes", others.copy)
+        rows += compare(setup, f"Training, {precision}", partial(run.ours, precision), removals)
+
+    texts = read_examples("translation", setup.multi30k("val")).table["source"].to_pylist()[:SENTENCES]
+    removals = {
+        "Our search, against generate()": patch.object(translation, "search_batch", generate_batch),
+        "top_k by groups": patch.object(search, "top_k", torch.topk),
+    }
+    rows += compare(setup, "Beam 4, batch 32", timed(translate, trained(setup, "tiny"), texts), removals)
+    print_table(["Work", "Trick", "Worth"], rows)
+
+
+def compare(setup: Setup, name: str, work: Callable[[], float], removals: Removals) -> list[list[str]]:
+    def without(removal: AbstractContextManager) -> float:
+        with removal:
+            return work()
+
+    seconds = setup.median_seconds({"": work} | {trick: partial(without, each) for trick, each in removals.items()})
+    return [[name, trick, f"{seconds[trick] / seconds['']:.2f}×"] for trick in removals]

@@ -1,0 +1,146 @@
+"""The batched search against the paper's plain one, and against `generate()`."""
+
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import given, strategies
+from transformers import GenerationConfig, pipeline
+
+from hf_vanilla_transformer import load
+from hf_vanilla_transformer.fast.decoding import search_batch
+from hf_vanilla_transformer.fast.search import BatchedBeamSearch
+from hf_vanilla_transformer.model.batching import padded_batches
+from hf_vanilla_transformer.model.decoding import decode_all
+from hf_vanilla_transformer.paper.search import beam_search, length_penalty
+from hf_vanilla_transformer.paper.transformer import Transformer
+
+from ..model.models import odd_settings, row_lengths, translator
+
+
+def decode(model, sources, batch_size=32, **options):
+    return decode_all(model, sources, batch_size, search_batch, **options)
+
+
+def generated(model, sources, **options):
+    return [model.generate(torch.tensor([ids]), **options)[:, 1:].tolist() for ids in sources]
+
+
+def searched(model, sources, batch_size=32, **options):
+    """Fails if the work is handed to `generate()`."""
+    model.generate = None
+    try:
+        return decode(model, sources, batch_size, **options)
+    finally:
+        del model.generate
+
+
+@pytest.fixture(scope="module")
+def trained(translator_folder):
+    return load(translator_folder, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def sources(trained, pairs):
+    """Scrambled words too, on which the model is unsure and the beams compete."""
+    texts = [english for english, _ in pairs[-15:]]
+    return trained.tokenizer(texts + [" ".join(sorted(text.split())) for text in texts])["input_ids"]
+
+
+@given(
+    odd_settings(),
+    row_lengths,
+    strategies.integers(1, 5),
+    strategies.sampled_from([-0.5, 0.0, 0.6, 2.0]),
+    strategies.sampled_from(["paper", "power"]),
+    strategies.sampled_from([{"max_extra_length": 4}, {"max_new_tokens": 6}, {"max_length": 5}]),
+)
+def test_random_models_get_what_generate_finds(settings, lengths, beams, penalty, form, limit):
+    model = translator(**settings)
+    sources = [torch.randint(3, 23, (length,)).tolist() for length in lengths]
+    options = dict(num_beams=beams, length_penalty=penalty, length_penalty_form=form, **limit)
+    assert searched(model, sources, **options) == generated(model, sources, **options)
+
+
+@given(odd_settings(), row_lengths, strategies.integers(1, 5), strategies.sampled_from([-0.5, 0.6, 2.0]))
+@torch.no_grad()
+def test_random_models_get_what_the_papers_search_finds_without_a_cache(settings, lengths, beams, alpha):
+    model, sources = translator(**settings), [torch.randint(3, 23, (length,)).tolist() for length in lengths]
+    paper = Transformer(model.get_encoder(), model.get_decoder(), model.lm_head)
+
+    def plain(source):
+        def next_log_probs(prefixes):
+            return paper(torch.tensor([source] * len(prefixes)), prefixes)[:, -1]
+
+        return [beam_search(next_log_probs, torch.tensor([[1]]), 2, 6, beams, partial(length_penalty, alpha=alpha))]
+
+    options = dict(num_beams=beams, length_penalty=alpha, length_penalty_form="paper", max_new_tokens=6)
+    assert searched(model, sources, **options) == searched(model, sources, 1, **options) == [*map(plain, sources)]
+
+
+def test_the_search_takes_any_scorer():
+    class Counting:
+        """After token n, n + 1 is the likeliest."""
+
+        follow = keep = staticmethod(lambda rows: None)
+
+        def next_log_probs(self, prefixes):
+            return (9.0 * torch.nn.functional.one_hot((prefixes[..., -1] + 1) % 8, 8)).log_softmax(dim=-1)
+
+    search = BatchedBeamSearch(Counting(), torch.tensor([[1]]), 6, torch.tensor([2, 9]), 2, length_penalty)
+    assert search.run() == [[2, 3], [2, 3, 4, 5, 6]]
+
+
+@pytest.mark.parametrize("beams", [1, 4])
+def test_a_trained_model_gets_what_generate_finds(trained, sources, beams):
+    options = dict(num_beams=beams, length_penalty=0.6, length_penalty_form="paper")
+    found = searched(trained.model, sources, **options)
+    assert found == generated(trained.model, sources, **options)
+    assert len({len(ids) for [ids] in found}) > 2  # So sentences did leave the batch at different steps.
+
+
+def test_batch_size_and_order_change_nothing(trained, sources):
+    expected = searched(trained.model, sources, num_beams=4)
+    assert searched(trained.model, sources, 1, num_beams=4) == expected
+    assert searched(trained.model, sources[::-1], 7, num_beams=4) == expected[::-1]
+
+
+def test_the_output_stops_where_the_positions_end():
+    model, sources = translator(max_position_embeddings=8, eos_token_id=None), [[5, 6, 7]]
+    assert searched(model, sources, num_beams=2) == generated(model, sources, num_beams=2)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"min_new_tokens": 12}, {"suppress_tokens": [2]}, {"forced_bos_token_id": 9}, {"num_return_sequences": 2}],
+    ids=str,
+)
+@pytest.mark.parametrize("place", ["argument", "given config", "model's config"])
+def test_no_setting_is_ignored(translator_folder, sources, option, place):
+    model, plain = load(translator_folder, device="cpu").model, {"num_beams": 2, "max_new_tokens": 14}
+    usual, expected = (generated(model, sources[:1], **options) for options in (plain, plain | option))
+    options = plain | option
+    if place == "given config":
+        options = {"generation_config": GenerationConfig(**options)}
+    elif place == "model's config":
+        model.generation_config.update(**options)
+        options = {}
+    assert decode(model, sources[:1], **options) == expected != usual
+
+
+def test_a_misspelt_setting_is_refused(trained, sources):
+    with pytest.raises(ValueError, match="num_beam"):
+        decode(trained.model, sources, num_beam=3)
+
+
+def test_the_pipeline_uses_the_search(trained, pairs, monkeypatch):
+    translate = pipeline("translation", model=trained.model, tokenizer=trained.tokenizer, device="cpu")
+    monkeypatch.setattr(trained.model, "generate", None)
+    english, korean = pairs[0]
+    assert translate([english, " "], num_beams=4) == [{"translation_text": korean}, {"translation_text": ""}]
+
+
+def test_long_texts_get_smaller_batches():
+    texts = [[5] * 3] * 4 + [[5] * 9000] * 2
+    batches = list(padded_batches(texts, 3, 0, torch.device("cpu")))
+    assert [indexes for indexes, _, _ in batches] == [[5], [4], [3], [0, 1, 2]]
