@@ -8,7 +8,7 @@ prepare() {
     cmp -s "$root/pyproject.toml" "$stamp" && return
     echo "Installing into .venv. This takes a few minutes, once." >&2
     [ -x "$bin/pip" ] || "${PYTHON:-python3}" -m venv "$root/.venv"
-    local install=("$bin/python" -m pip install --quiet --disable-pip-version-check)
+    local install=("$bin/python" -m pip install --quiet --disable-pip-version-check --no-compile)
     # First and alone, so that the tested release of torch is the one that everything else finds.
     "${install[@]}" torch==2.13.0
     "${install[@]}" --editable "$root${1:+[$1]}"

@@ -39,7 +39,8 @@ def test_the_folders_own_code_gives_the_packages_answers():
 import json, sys
 sys.modules["hf_vanilla_transformer"] = None
 from transformers import pipeline
-print(json.dumps([pipeline(task, folder, device="cpu", trust_remote_code=True)({text!r})[0] for task, folder in {jobs}]))
+models = [pipeline(task, folder, device="cpu", trust_remote_code=True) for task, folder in {jobs}]
+print(json.dumps([model({text!r})[0] for model in models]))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

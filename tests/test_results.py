@@ -1,11 +1,15 @@
 """The scripts behind docs/results.md."""
 
+import gzip
 import importlib
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import pytest
 import torch
+
+from hf_vanilla_transformer import preview
 
 
 @pytest.fixture
@@ -41,3 +45,26 @@ def test_no_german_test_sentence_is_trained_on(script, tmp_path):
     assert (len(training), len(test)) == (270, 30)
     assert not set(training["source"]) & set(test["source"])
     assert script("tatoeba").translation_memory(training, [training[0]["source"]]) == [training[0]["target"]]
+
+
+def test_the_published_files_become_the_ones_that_the_scripts_read(script, tmp_path):
+    published = tmp_path / "multi30k" / "data" / "task1"
+    for folder in (published / "raw", published / "tok", tmp_path / "chatbot_ko", tmp_path / "nsmc"):
+        folder.mkdir(parents=True)
+    for name, language in product(("train", "val", "test_2016_flickr"), ("en", "de")):
+        (published / "raw" / f"{name}.{language}.gz").write_bytes(gzip.compress(f"{name} {language}\n".encode()))
+        (published / "tok" / f"{name}.lc.norm.tok.{language}").write_text(f"tok {name}\n")
+    rows = "".join(f'"질문, {n % 30}",답,{n % 3}\n' for n in range(40))
+    (tmp_path / "chatbot_ko" / "ChatbotData.csv").write_text(f"Q,A,label\n{rows}", encoding="utf-8")
+    for name in ("train", "test"):
+        rows = "".join(f'{n}\t"{name} {n}\t{n % 2}\n' for n in range(10))
+        (tmp_path / "nsmc" / f"ratings_{name}.txt").write_text(f"id\tdocument\tlabel\n{rows}")
+    script("prepare").prepare(tmp_path)
+
+    assert (tmp_path / "multi30k" / "raw" / "test2016.de").read_text() == "test_2016_flickr de\n"
+    assert (tmp_path / "multi30k" / "tok" / "val.en").read_text() == "tok val\n"
+    for name, sizes in (("chatbot_ko", [24, 3, 3]), ("nsmc", [16, 2, 2])):
+        *files, columns, _ = script("classifiers").CORPORA[name]
+        parts = [{row["text"] for row in preview("classification", tmp_path / name / file, columns)} for file in files]
+        assert [*map(len, parts)] == sizes
+        assert len(set.union(*parts)) == sum(sizes)

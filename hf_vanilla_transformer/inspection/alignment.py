@@ -12,8 +12,8 @@ from torch import Tensor
 from ..data.columns import Columns
 from ..data.reading.cells import as_text
 from ..errors import UserError
-from ..loading import LoadedModel
 from ..model.batching import length_batches
+from ..tasks.loaded_model import LoadedModel
 from . import forward
 from .models import Inspectable, check_index, open_model
 from .pairs import Pair, read_pairs

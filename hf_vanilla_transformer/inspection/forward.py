@@ -9,10 +9,10 @@ from torch import Tensor
 from ..errors import UserError
 from ..fast.decoding import search_batch
 from ..inference import Prediction
-from ..loading import LoadedModel
 from ..model.batching import padded_ids
 from ..model.decoding import decode_all, without_dropout
 from ..model.translating import start_token_id
+from ..tasks.loaded_model import LoadedModel
 from ..tasks.predictions import as_predictions
 from ..tasks.task import token_limit
 from ..tasks.translation import Translator, beam_options

@@ -6,10 +6,9 @@ from typing import Any, TypeAlias, cast
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..inference.loading import ModelSource
-from ..loading import LoadedModel, load
+from ..inference.loading import ModelSource, load
 from ..tasks import TASKS
-from ..tasks.loaded_model import TaskName
+from ..tasks.loaded_model import LoadedModel, TaskName
 
 Inspectable: TypeAlias = ModelSource | Pipeline | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 

@@ -128,7 +128,8 @@ class TranslationGenerationMixin(PreTrainedModel, GenerationMixin):
 
     def save_pretrained(self, save_directory: str | os.PathLike, *args: Any, **kwargs: Any) -> None:
         forget_filled_defaults(self.generation_config)
-        # Loading drops our two extra settings from a generation config that is marked as derived from the model's.
-        given = {name: value for name, value in self.generation_config.to_diff_dict().items() if name[0] != "_"}
-        self.generation_config = type(self.generation_config)(**given)
+        # Loading drops our two settings from a generation config that was derived from the model's. A new one is not.
+        if (saved := self.generation_config.to_diff_dict()).keys() & {"max_extra_length", "length_penalty_form"}:
+            public = {name: value for name, value in saved.items() if not name.startswith("_")}
+            self.generation_config = GenerationConfig(**public)
         super().save_pretrained(save_directory, *args, **kwargs)

@@ -126,7 +126,7 @@ def translator_for(loaded: LoadedModel, beams: int | None = None, **options: Any
 def beam_options(beams: int | None) -> dict[str, Any]:
     if beams is None:
         return {}
-    require_count("`beams`", beams, "Give 1 for greedy search, or more for beam search.")
+    require_count("beams", beams, "Give 1 for greedy search, or more for beam search.")
     return {"num_beams": beams}
 
 

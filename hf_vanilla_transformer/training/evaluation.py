@@ -2,8 +2,7 @@
 
 from ..data.columns import Columns
 from ..data.examples import Data
-from ..inference.loading import ModelSource
-from ..loading import load
+from ..inference.loading import ModelSource, load
 from ..tasks import TASKS
 from ..tasks.metrics import (
     Scores,

@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 
 from ..data.tokenizing import Encoded
 from ..data.varied_pairs import VariedPairs
-from ..loading import LoadedModel
 from ..model.translating import source_style
+from ..tasks.loaded_model import LoadedModel
 from ..tasks.task import token_limit
 from ..tasks.translation import translator_for
 from ..text.casing import Truecaser

@@ -13,11 +13,10 @@ from ..data.columns import Columns
 from ..data.examples import Data, read_examples
 from ..data.noise import Noise
 from ..errors import UserError
-from ..inference.loading import ModelSource, choose_device
-from ..loading import LoadedModel, load
+from ..inference.loading import ModelSource, choose_device, load
 from ..model.translating import source_style
 from ..tasks import TASKS
-from ..tasks.loaded_model import TaskName
+from ..tasks.loaded_model import LoadedModel, TaskName
 from ..tasks.metrics import describe
 from ..tasks.task import token_limit
 from . import publishing

@@ -94,7 +94,7 @@ def test_tensors_saved_on_a_gpu(tmp_path, tutorial):
 
 def test_one_of_several_state_dicts_must_be_chosen(convert, tutorial):
     averaged = tutorial | {"out.bias": tutorial["out.bias"] + 1}
-    with pytest.raises(UserError, match=r"model, ema\. Choose one with --entry"):
+    with pytest.raises(UserError, match=r"model, ema\. Choose one with `entry`"):
         convert({"model": tutorial, "ema": averaged})
     assert_converted(convert({"model": tutorial, "ema": averaged}, entry="ema"), averaged)
 
@@ -145,16 +145,16 @@ def test_a_tensor_that_does_not_fit_is_named(convert, tutorial, change, message)
     ("options", "message"),
     [
         (dict(heads=None), "cannot tell the number of heads.*1, 2, 4, 8, 16, 32"),
-        (dict(heads=5), "--heads 5 cannot be right"),
-        (dict(labels=["a", "b"]), "--labels is for a classifier"),
+        (dict(heads=5), "`heads=5` cannot be right"),
+        (dict(labels=["a", "b"]), "`labels` is for a classifier"),
         (dict(settings={"d_model": 8}), "cannot change d_model"),
         (dict(settings={"norm_first": "yes"}), "true or false"),
         (dict(settings={"activation_function": "tanh"}), "relu, gelu, swish"),
         (dict(settings={"eos_token_id": 37}), "outside the vocabulary"),
         (dict(rename={"fc": "out"}), "matches no tensor"),
         (dict(entry="model"), "bare state dict"),
-        (dict(vocab="en.txt", settings={"pad_token_id": 1}), "Use --pad-token"),
-        (dict(target_vocab="de.txt"), "need --vocab"),
+        (dict(vocab="en.txt", settings={"pad_token_id": 1}), "Use `special_tokens=..pad"),
+        (dict(target_vocab="de.txt"), "need `vocab`"),
     ],
 )
 def test_a_wrong_option_is_explained(convert, tutorial, options, message):

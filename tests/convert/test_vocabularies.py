@@ -56,7 +56,7 @@ def test_a_token_of_spaces_keeps_its_id(tmp_path):
 def test_another_encoding_is_asked_for(tmp_path):
     (tmp_path / "v.txt").write_text("\n".join(TOKENS), encoding="cp949")
     for encoding in ("utf-8", "no-such"):
-        with pytest.raises(UserError, match="--encoding"):
+        with pytest.raises(UserError, match="`encoding`"):
             open_vocabulary(tmp_path / "v.txt", 10, {}, encoding)
     assert open_vocabulary(tmp_path / "v.txt", 10, {}, "cp949").backend.get_vocab() == IDS
 
@@ -68,7 +68,7 @@ def test_another_encoding_is_asked_for(tmp_path):
         ("short-with-blank.txt", [*TOKENS[1:], "", ""], "has 9 tokens"),
         ("empty.txt", "", "has 0 tokens"),
         ("twice.txt", [*TOKENS[:9], "7"], "'7' twice, as ids 7 and 9"),
-        ("two-starts.txt", [*TOKENS[:9], "<s>"], "<bos> and <s>. Say which is meant with --bos-token"),
+        ("two-starts.txt", [*TOKENS[:9], "<s>"], "<bos> and <s>. Say which is meant with `special_tokens={'bos'"),
         ("from-one.json", json.dumps({token: index + 1 for token, index in IDS.items()}), "no token with id 0"),
         ("pair.json", json.dumps({"en": TOKENS, "de": TOKENS[::-1]}), "different vocabularies: en, de"),
         ("cut.json", json.dumps(IDS)[:30], "not valid JSON"),
@@ -94,7 +94,7 @@ def test_a_translator_with_two_vocabularies_works_in_the_pipeline(convert, tmp_p
     original = TorchTranslator(10, 14, 16, 4, 1, 1, 8)
     original.generator.bias.data[:4] = -9  # Write words.
     source, target = write(tmp_path / "en", TOKENS), write(tmp_path / "de", TARGET_TOKENS)
-    with pytest.raises(UserError, match="Give the second with --target-vocab"):
+    with pytest.raises(UserError, match="Give the second with `target_vocab`"):
         convert(original.state_dict(), vocab=source)
     with pytest.raises(UserError, match="which file is --vocab"):
         convert(original.state_dict(), vocab=target, target_vocab=source)
@@ -110,7 +110,7 @@ def test_special_tokens_can_be_named_and_a_target_always_ends_with_eos(convert, 
     original = TorchTranslator(6, 6, 8, 4, 1, 1, 8)
     original.tgt_tok_emb = original.src_tok_emb
     vocab = write(tmp_path / "v.txt", ["PADDLE", "END", "GO:", "PAD", "x", "y"])
-    with pytest.raises(UserError, match="Name it with --bos-token"):
+    with pytest.raises(UserError, match="Name it with `special_tokens=..bos"):
         convert(original.state_dict(), vocab=vocab)
     with pytest.raises(UserError, match="--eos-token STOP is not in"):
         convert(original.state_dict(), vocab=vocab, special_tokens={"eos": "STOP"})

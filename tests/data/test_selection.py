@@ -31,7 +31,7 @@ def test_columns_by_number(tmp_path, caplog):
     assert read(path, "translation", header=False, **numbers) == [("가.", "Go."), ("안녕.", "Hi.")]
     assert not caplog.text
     assert read(path, "translation", **numbers) == [("안녕.", "Hi.")]
-    assert "If that is data, add --no-header" in caplog.text
+    assert "If that is data, add `header=False`" in caplog.text
 
 
 def test_a_name_wins_over_a_number(tmp_path):

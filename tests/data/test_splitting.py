@@ -38,5 +38,5 @@ def test_classes_keep_their_shares_and_all_stay_in_training(seed):
 
 
 def test_too_few_rows_ask_for_a_validation_file():
-    with pytest.raises(UserError, match="--valid"):
+    with pytest.raises(UserError, match="`valid`"):
         split("translation", source=["one", "One"], target=["하나", "일"])

@@ -70,7 +70,7 @@ def test_mistakes_name_the_remedy(translator, classifier, tmp_path):
     (other := tmp_path / "other.txt").write_text("seven\n" * 601)
     for model, data, options, message in [
         (translator, [one, other], {}, "600 lines but .* has 601"),
-        (translator, one, {}, "add --translate"),
+        (translator, one, {}, "add `translate=True`"),
         (translator, [one, one], dict(translate=True), "one plain file"),
         (translator, [one, one], dict(columns=Columns(source_column="a")), "Drop the column flags"),
         (translator, [("one", "two", "three")], {}, r"\(source, target\) pairs"),

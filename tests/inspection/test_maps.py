@@ -156,7 +156,7 @@ def test_a_multi_label_classifier_names_the_labels_over_its_threshold(tokenizer,
         (dict(text="one", target=""), "target is empty.*no target"),
         (dict(text=["one", "two"]), "one call for each sentence"),
         (dict(text="caf\udce9"), "UTF-8"),
-        (dict(text="seven " * 256), "257 tokens, and the limit for drawing is 256.*--max-tokens"),
+        (dict(text="seven " * 256), "257 tokens, and the limit for drawing is 256.*`max_tokens`"),
         (dict(text="one", target="칠 " * 9, max_tokens=9), "target has 10 tokens"),
         (dict(text="one", beams=0), "Give 1 for greedy"),
     ],
@@ -171,7 +171,7 @@ def test_bad_models_and_views_name_the_remedy(translator, classifier, tokenizer,
         attention_maps(translator.model, "one")
     with pytest.raises(UserError, match="not this package's translator or classifier"):
         attention_maps((translator.model.base_model, tokenizer), "one")
-    with pytest.raises(UserError, match="Leave out --target"):
+    with pytest.raises(UserError, match="Leave out `target`"):
         attention_maps(classifier, "one", "일")
     with pytest.raises(UserError, match=r"no cross attention\. Choose encoder"):
         attention_maps(classifier, "one").figure("cross")
