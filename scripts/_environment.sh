@@ -1,6 +1,8 @@
 # Sourced by scripts/demo and scripts/test. `prepare EXTRAS` makes .venv and installs the project into it.
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 bin="$root/.venv/bin"
+# Compiling every installed file takes minutes, so Python compiles and keeps only those that are imported.
+unset PYTHONDONTWRITEBYTECODE
 
 prepare() {
     # The stamp is a copy of pyproject.toml, so a change there installs again.

@@ -96,7 +96,7 @@ def test_a_translator_with_two_vocabularies_works_in_the_pipeline(convert, tmp_p
     source, target = write(tmp_path / "en", TOKENS), write(tmp_path / "de", TARGET_TOKENS)
     with pytest.raises(UserError, match="Give the second with `target_vocab`"):
         convert(original.state_dict(), vocab=source)
-    with pytest.raises(UserError, match="which file is --vocab"):
+    with pytest.raises(UserError, match="which file is `vocab`"):
         convert(original.state_dict(), vocab=target, target_vocab=source)
 
     folder = convert(original.state_dict(), vocab=source, target_vocab=target)
@@ -110,9 +110,9 @@ def test_special_tokens_can_be_named_and_a_target_always_ends_with_eos(convert, 
     original = TorchTranslator(6, 6, 8, 4, 1, 1, 8)
     original.tgt_tok_emb = original.src_tok_emb
     vocab = write(tmp_path / "v.txt", ["PADDLE", "END", "GO:", "PAD", "x", "y"])
-    with pytest.raises(UserError, match="Name it with `special_tokens=..bos"):
+    with pytest.raises(UserError, match=r"Name it with `special_tokens=..bos"):
         convert(original.state_dict(), vocab=vocab)
-    with pytest.raises(UserError, match="--eos-token STOP is not in"):
+    with pytest.raises(UserError, match=r"STOP..` is not in"):
         convert(original.state_dict(), vocab=vocab, special_tokens={"eos": "STOP"})
 
     special = dict(bos="GO:", eos="END", pad="PAD")

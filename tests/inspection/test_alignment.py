@@ -72,7 +72,7 @@ def test_mistakes_name_the_remedy(translator, classifier, tmp_path):
         (translator, [one, other], {}, "600 lines but .* has 601"),
         (translator, one, {}, "add `translate=True`"),
         (translator, [one, one], dict(translate=True), "one plain file"),
-        (translator, [one, one], dict(columns=Columns(source_column="a")), "Drop the column flags"),
+        (translator, [one, one], dict(columns=Columns(source_column="a")), "Choose none"),
         (translator, [("one", "two", "three")], {}, r"\(source, target\) pairs"),
         (translator, PAIRS, dict(layer=2), "from 0 to 1"),
         (translator, PAIRS, dict(head=4), "from 0 to 3"),

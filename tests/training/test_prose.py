@@ -162,7 +162,7 @@ def test_training_sees_the_same_ids_in_a_messy_file_as_in_a_clean_one(tmp_path, 
 def test_flags_that_cannot_apply_are_refused(data, labels_file, tmp_path):
     with pytest.raises(UserError, match="such as de and en"):
         train("translation", data, tmp_path, languages=("German", "English"))
-    with pytest.raises(UserError, match="--robust"):
+    with pytest.raises(UserError, match="`robust`"):
         train("classification", labels_file, tmp_path, robust=True)
-    with pytest.raises(UserError, match="--languages"):
+    with pytest.raises(UserError, match="`languages`"):
         train("classification", labels_file, tmp_path, languages=("de", "en"))
