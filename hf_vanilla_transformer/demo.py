@@ -9,9 +9,11 @@ from datasets import Dataset
 from transformers import pipeline
 
 from .data.examples import read_examples
+from .errors import UserError
 from .inference.loading import choose_device
 from .inspection.maps import attention_maps
 from .numbers_task import number_pairs
+from .training.own_files import own_files_in
 from .training.record import RECORD_FILE, Record
 from .training.run import train
 from .training.run_folder import RunFolder
@@ -43,17 +45,18 @@ def run_demo(out: str | os.PathLike = "demo-model", *, device: str | None = None
     data = Dataset.from_list([{"source": english, "target": korean} for english, korean in seen])
     # An earlier demo is replaced; anyone's own model is not.
     is_earlier_demo = _holds_run_on(folder, read_examples("translation", data).digest)
+    if (page := folder / "attention.html").exists() and not is_earlier_demo:
+        raise UserError(f"The demo would replace {page}, which no demo wrote. Choose another `out`.")
     train("translation", data, folder, overwrite=is_earlier_demo, device=device, **SETTINGS)
 
     translator = pipeline("translation", model=str(folder), device=choose_device(device))  # type: ignore[call-overload]
     outputs = translator([english for english, _ in unseen])
     rows = [(pair[0], output["translation_text"], pair[1]) for pair, output in zip(unseen, outputs, strict=True)]
-    page = folder / "attention.html"
     attention_maps(translator, rows[0][0]).save(page)
     return DemoResult(rows, page)
 
 
 def _holds_run_on(folder: Path, digest: str) -> bool:
-    runs = [run for run in (folder, *RunFolder(folder).checkpoints()) if (run / "config.json").is_file()]
-    records = [Record.read(run) for run in runs if (run / RECORD_FILE).is_file()]
+    runs = [run for run in (folder, *RunFolder(folder).checkpoints()) if "config.json" in own_files_in(run)]
+    records = [Record.read(run) for run in runs if RECORD_FILE in own_files_in(run)]
     return len(runs) == len(records) > 0 and all(record.data["training"]["digest"] == digest for record in records)

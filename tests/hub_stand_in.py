@@ -40,6 +40,7 @@ class HubStandIn(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos: dict[str, Repo] = {}
         self.refuse_uploads = False
+        self.asked: list[str] = []  # The path of every request.
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -67,6 +68,7 @@ class Routes(BaseHTTPRequestHandler):
     def answer(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.extra_headers = {}
+        self.server.asked.append(self.path)
         try:
             status, content = 200, self.route()
         except Refusal as refusal:

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 from transformers import EvalPrediction
 
 from hf_vanilla_transformer import UserError, compute_metrics, metric_path
+from hf_vanilla_transformer.tasks.metrics import translation_scores
 
 TEXTS = ["one two three four five", "six"]
 REFERENCES = ["one two three four six seven", "six"]
@@ -42,3 +43,19 @@ def test_a_classifiers_logits_are_scored():
     for threshold, chosen in ((0.5, logits > 0), (0.3, logits > -0.8)):
         expected = {f"{kind}_f1": 100 * f1_score(truth, chosen, average=kind) for kind in ("micro", "macro")}
         assert compute_metrics(EvalPrediction(logits, truth), threshold=threshold) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "tokenizer"),
+    [
+        ("我今天很高兴见到你。", "zh"),
+        ("今日はとてもいい天気ですね。", "char"),
+        ("วันนี้อากาศดีมาก", "char"),
+        ("오늘은 날씨가 정말 아주 좋네요.", "13a"),
+        ("The word 猫 means a cat.", "13a"),
+    ],
+)
+def test_a_perfect_output_scores_100_in_any_script(text, tokenizer):
+    scores = translation_scores([text], [text])
+    assert scores["bleu"] == pytest.approx(100)
+    assert f"tok:{tokenizer}|" in scores["signature"]

@@ -22,6 +22,9 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     add("--label-separator", metavar="S", help="split each label cell at S, for multi-label data")
     add("--label-map", metavar="FILE.json", help='rename or merge labels: {"old": "new"}')
     add("--no-header", action="store_true", help="the first row is data")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first that has the columns)")
+    add("--delimiter", metavar="CHAR", help="between cells; tab for a tab, none for one text a line (default: found)")
+    add("--quoting", choices=["csv", "none"], help="whether quotation marks enclose cells (default: found)")
     add("--encoding", metavar="NAME", default="utf-8", help="of text files, such as cp949 (default: utf-8)")
     add("--languages", nargs=2, metavar=("SOURCE", "TARGET"), help="codes such as de en, for the sentence splitter")
 
@@ -42,6 +45,9 @@ def columns_from(arguments: argparse.Namespace) -> Columns:
         header=not arguments.no_header,
         encoding=arguments.encoding,
         languages=arguments.languages,
+        sheet=arguments.sheet,
+        delimiter=arguments.delimiter,
+        quoting=arguments.quoting,
     )
 
 

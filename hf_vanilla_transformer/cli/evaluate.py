@@ -19,7 +19,9 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add_columns(parser)
     add_beams(parser)
     add_split(parser)
-    parser.add_argument("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, such as none or char (default: 13a)")
+    parser.add_argument(
+        "--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, such as none or char (default: by the script)"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_device(parser)
     return parser

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from typing import Any
 
 from ..training.options import CHOICES, Options
 from .columns import add_columns, columns_from
@@ -15,8 +16,9 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         description="Train a model. DATA is one table file, or two line-aligned text files (source, then target).",
     )
     parser.add_argument("task", choices=["translation", "classification"])
-    parser.add_argument("--train", nargs="+", metavar="DATA", required=True, help="the examples to learn from")
-    parser.add_argument("--valid", nargs="+", metavar="DATA", help="examples to judge by (default: split off)")
+    data: dict[str, Any] = {"action": "append", "nargs": "+", "metavar": "DATA"}
+    parser.add_argument("--train", **data, required=True, help="the examples to learn from; repeatable")
+    parser.add_argument("--valid", **data, help="examples to judge by; repeatable (default: split off)")
     parser.add_argument("--out", metavar="DIR", required=True, help="the folder for the model")
     add_columns(parser)
 
@@ -39,6 +41,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add(
         "--max-length", type=positive_int, metavar="N", help="skip longer pairs, or shorten longer texts (default: 256)"
     )
+    add("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, for validation (default: by the target's script)")
     add("--recipe", choices=CHOICES["recipe"], help="paper gives the paper's exact values (default: scaled)")
     add("--precision", choices=CHOICES["precision"], help="of the matrix products (default: the faster one)")
 

@@ -2,22 +2,25 @@
 
 import argparse
 
+from .columns import add_columns, columns_from
 from .options import Commands, add_beams, add_device, add_model, add_split, positive_int
 from .printing import print_answers, unbroken
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser(
-        "translate", help="translate lines of text", description="Print one translation for each line, in order."
+        "translate",
+        help="translate lines of text or the rows of a table",
+        description="Print one translation for each line or row, in order.",
     )
     add_model(parser)
-    parser.add_argument("file", nargs="?", metavar="FILE", help="one text a line (default: standard input)")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="one text a line, or a table (default: standard input)")
     add_beams(parser)
     add_split(parser)
     parser.add_argument(
         "--batch-size", type=positive_int, default=32, metavar="N", help="sentences at once (default: 32)"
     )
-    parser.add_argument("--encoding", metavar="NAME", default="utf-8", help="of the input (default: utf-8)")
+    add_columns(parser)
     add_device(parser)
     return parser
 
@@ -25,5 +28,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> int:
     from ..inference import translate_file
 
-    options = {name: getattr(arguments, name) for name in ("beams", "batch_size", "split", "encoding", "device")}
-    return print_answers(translate_file(arguments.model, arguments.file, **options), unbroken)
+    options = {name: getattr(arguments, name) for name in ("beams", "batch_size", "split", "device")}
+    return print_answers(
+        translate_file(arguments.model, arguments.file, columns=columns_from(arguments), **options), unbroken
+    )

@@ -24,6 +24,9 @@ class Columns:
         label_map: Renames or merges labels: `{old: new}`, or a JSON file that holds that. Others stay as they are.
         header: Whether a delimited file or a workbook names its columns.
         encoding: That of a text file.
+        sheet: The name of a workbook's sheet. The default is the first that has the columns.
+        delimiter: The character between a text file's cells, or "none" if a line is one cell. The default is found.
+        quoting: "csv" if quotation marks enclose cells, or "none" if they are text. The default is found.
         languages: The codes of a translator's source and target, such as `("de", "en")`.
     """
 
@@ -37,6 +40,9 @@ class Columns:
     header: bool = True
     encoding: str = "utf-8"
     languages: Sequence[str] | None = None
+    sheet: str | None = None
+    delimiter: str | None = None
+    quoting: str | None = None
 
     def __post_init__(self) -> None:
         texts = self.text_columns
@@ -45,6 +51,12 @@ class Columns:
             object.__setattr__(self, "languages", _language_codes(self.languages))
         if self.label_separator == "":
             raise UserError("`label_separator` is empty. Give the character between two labels, such as a comma.")
+        if self.delimiter in ("tab", "\\t"):  # A real tab is hard to type in a shell.
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter not in (None, "none") and (len(str(self.delimiter)) != 1 or self.delimiter in '"\r\n'):
+            raise UserError(f"`delimiter` takes one character, or tab, or none, not {self.delimiter!r}.")
+        if self.quoting not in (None, "csv", "none"):
+            raise UserError(f"`quoting` is csv or none, not {self.quoting!r}.")
         try:
             "a".encode(self.encoding)
         except LookupError:
@@ -54,7 +66,8 @@ class Columns:
     def describes_table(self) -> bool:
         """Whether any setting makes sense only for a table."""
         named = any(column is not None for column in (self.source_column, self.target_column, self.label_column))
-        return named or bool(self.text_columns) or bool(self.where) or not self.header
+        has_layout = bool(self.sheet or self.quoting) or self.delimiter not in (None, "none")
+        return named or has_layout or bool(self.text_columns) or bool(self.where) or not self.header
 
     def read_label_map(self) -> dict[str, str]:
         renames = self.label_map or {}

@@ -8,28 +8,30 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import UserError
+from .answers import read_answers, warn_of_spellings
 from .columns import Columns
 from .reading.aligned import read_aligned
 from .reading.arrow_tables import BATCH_ROWS, read_dataset
 from .reading.files import open_file
 from .reading.tables import Table, read_table
-from .selection import FIELDS, Example, Fields, read_answers, usable_examples
+from .selection import FIELDS, Example, Fields, usable_examples
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
 logger = logging.getLogger(__name__)
 
-Data: TypeAlias = Union[str, os.PathLike, Sequence[str | os.PathLike], "Dataset"]
+Data: TypeAlias = Union[str, os.PathLike, Sequence[str | os.PathLike | Sequence[str | os.PathLike]], "Dataset"]
 
 
 @dataclass(frozen=True)
@@ -49,27 +51,56 @@ class Examples:
         return Dataset(self.table, fingerprint=self.digest)  # Given none, it would hash the table again.
 
     def summary(self) -> str:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.most_common())
+        reasons = _reasons(self.skipped)
         kept = f"{self.name}: kept {len(self.table):,} {'row' if len(self.table) == 1 else 'rows'}"
         return f"{kept}, skipped {self.skipped.total():,}" + (f" ({reasons})." if reasons else ".")
 
 
 def read_examples(task: str, data: Data, columns: Columns | None = None) -> Examples:
-    """Reads one table file, two line-aligned text files or a `Dataset`, for "translation" or "classification"."""
+    """Reads one table file, two line-aligned text files or a `Dataset`, for "translation" or "classification".
+
+    To join several, put each in a list of its own: `[["a.csv"], ["b.en", "b.de"]]`.
+    """
     if task not in FIELDS:
         raise UserError(f"Unknown task {task!r}. Choose {' or '.join(FIELDS)}.")
     fields, columns = FIELDS[task], columns or Columns()
     skipped: Counter[str] = Counter()
-    with _open_table(fields, data, columns, skipped) as (table, name):
-        pairs, multi_label = read_answers(fields, usable_examples(table, fields, columns, skipped), columns, skipped)
+    with ExitStack() as files:
+        names, streams, forms = [], [], set()
+        for part in _parts(data):
+            table, name = files.enter_context(_open_table(fields, part, columns, skipped))
+            pairs, multi_label = read_answers(
+                fields, usable_examples(table, fields, columns, skipped), columns, skipped
+            )
+            if (first := next(pairs, None)) is None:
+                raise _nothing_usable(name, skipped)
+            names.append(name)
+            streams.append(chain([first], pairs))
+            forms.add(multi_label)
+        name = ", ".join(names)
+        if len(forms) > 1:
+            raise UserError(f"Only some of {name} have lists of labels. Give all one form, or add `label_separator`.")
         types = [pa.string(), pa.list_(pa.string()) if multi_label else pa.string()]
-        stored, digest = store_pairs(pairs, pa.schema(zip((fields.input, fields.answer), types, strict=True)))
-    examples = Examples(stored, multi_label, skipped, name, digest)
-    if not len(stored):
-        if skipped.keys() <= {"empty", "above the header"}:
-            raise UserError(f"{name} is empty, but for any header. Check that it was saved or downloaded whole.")
-        raise UserError(f"No usable rows in {examples.summary()} Check the choice of columns.")
-    return examples
+        stored, digest = store_pairs(chain(*streams), pa.schema(zip((fields.input, fields.answer), types, strict=True)))
+    if fields.answer_is_label:
+        labels = pc.list_flatten(stored.column(1)) if multi_label else stored.column(1)
+        warn_of_spellings(labels.unique().to_pylist(), name)
+    return Examples(stored, multi_label, skipped, name, digest)
+
+
+def _parts(data: Any) -> Sequence[Any]:
+    is_nested = isinstance(data, list | tuple) and any(isinstance(part, list | tuple) for part in data)
+    return data if is_nested else [data]
+
+
+def _nothing_usable(name: str, skipped: Counter[str]) -> UserError:
+    if skipped.keys() <= {"empty", "above the header"}:
+        return UserError(f"{name} is empty, but for any header. Check that it was saved or downloaded whole.")
+    return UserError(f"No usable rows in {name}: skipped {_reasons(skipped)}. Check the choice of columns.")
+
+
+def _reasons(skipped: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in skipped.most_common())
 
 
 def preview(task: str, data: Data, columns: Columns | None = None, *, limit: int | None = None) -> Iterator[dict]:
@@ -101,7 +132,7 @@ def _open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[st
     if len(paths) == 2:
         if columns.describes_table and columns.header:
             raise UserError("Two line-aligned files have no columns. Choose none, or give one table file.")
-        yield Table(name, ["1", "2"], read_aligned(paths[0], paths[1], columns.encoding)), name
+        yield Table(name, ["1", "2"], read_aligned(paths[0], paths[1], columns)), name
     else:
         with open_file(paths[0], columns.encoding) as file:
             yield read_table(file, columns, needed, skipped), name

@@ -4,13 +4,15 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 from .columns import Columns
 from .reading.cells import as_line
-from .reading.files import MAX_LINE_LENGTH, STANDARD_INPUT, File, open_file
-from .reading.tables import TABLE_ENDINGS, read_table
-from .selection import LABELLED, select_rows
+from .reading.files import MAX_LINE_LENGTH, STANDARD_INPUT, open_file
+from .reading.lookalikes import SAMPLE_LINES, looks_like_table
+from .reading.tables import TABLE_ENDINGS, WORKBOOK_ENDINGS, Table, read_table
+from .selection import LABELLED, Fields, select_rows
 
 logger = logging.getLogger(__name__)
 
@@ -23,27 +25,39 @@ class Overlong:
 
 
 def read_inputs(
-    file: str | os.PathLike | None, columns: Columns | None = None, *, table: bool
+    file: str | os.PathLike | None, columns: Columns | None = None, fields: Fields = LABELLED
 ) -> Iterator[str | Overlong]:
-    """Reads `file`, or standard input for `None` or "-". With `table`, its ending or `columns` can make it a table.
+    """Reads `file`, or standard input for `None` or "-". Its ending, `columns` or its first lines can make it a table.
 
-    An empty line, an empty row and a row that `columns.where` leaves out each give "", so that output lines up.
+    An empty line, an empty row, a repeated header and a row that `columns.where` leaves out each give "", so that
+    output lines up.
     """
     columns = columns or Columns()
+    needed = fields.columns_in(columns)[:-1]
     with open_file(STANDARD_INPUT if file is None else file, columns.encoding) as opened:
-        if table and (opened.ending in TABLE_ENDINGS or columns.describes_table):
-            yield from _row_texts(opened, columns)
-        else:
-            for number, line in enumerate(opened.lines(cut_overlong=True), 1):
+        lines = opened.lines(cut_overlong=True)
+        is_table = columns.describes_table or (opened.ending in TABLE_ENDINGS and columns.delimiter != "none")
+        if not is_table and columns.delimiter != "none":
+            count = SAMPLE_LINES if opened.binary.seekable() else 1  # A pipe's next line may be slow to come.
+            top = list(islice(lines, count))
+            lines, is_table = chain(top, lines), looks_like_table(top, {fields.input})
+        if not is_table:
+            for number, line in enumerate(lines, 1):
                 yield Overlong(number) if len(line) > MAX_LINE_LENGTH else as_line(line) if line.strip() else ""
+            return
+        table = read_table(opened, columns, needed, Counter(), cut_overlong=True, lines=lines)
+        if table.header_is_row and opened.ending not in WORKBOOK_ENDINGS:
+            table = replace(table, hint=f'{table.hint} If each line is one text, add `delimiter="none"`.')
+        yield from _row_texts(table, fields, columns)
 
 
-def _row_texts(file: File, columns: Columns) -> Iterator[str | Overlong]:
-    table = read_table(file, columns, LABELLED.columns_in(columns)[:-1], Counter(), cut_overlong=True)
-    for number, row in enumerate(select_rows(table, LABELLED, columns, with_answer=False), 1):
+def _row_texts(table: Table, fields: Fields, columns: Columns) -> Iterator[str | Overlong]:
+    for number, row in enumerate(select_rows(table, fields, columns, with_answer=False), 1):
         if any(isinstance(cell, str) and len(cell) > MAX_LINE_LENGTH for cell in row.cells):
             yield Overlong(number)
             continue
         if row.is_shifted:
-            logger.warning("Row %d has more cells than the table has columns, so its text may be cut short.", number)
-        yield "" if row.mismatch else row.text
+            logger.warning(
+                "Row %d has more cells than the table has columns, and gets no answer. Quote its text.", number
+            )
+        yield "" if row.is_header or row.is_shifted or row.mismatch else row.text

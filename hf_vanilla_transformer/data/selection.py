@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import UserError
 from .columns import Columns
 from .reading.cells import Row, as_text, fold, is_blank
-from .reading.files import MAX_LINE_LENGTH, too_long
 from .reading.tables import Table
 
-LIST_SEARCH_ROWS = 1000
 SHOWN_VALUES = 10
 Example: TypeAlias = tuple[str, Any]
 
@@ -49,6 +46,7 @@ class Selected(NamedTuple):
     cells: Row
     text: str
     answer: Any  # As the table holds it.
+    is_header: bool  # It repeats the header, as where files were joined.
     is_shifted: bool  # It has more cells than the table has columns, as when a delimiter was not quoted.
     mismatch: tuple[str, ...]  # Its values in the columns of `Columns.where`, unless they are the ones asked for.
 
@@ -67,28 +65,29 @@ def select_rows(table: Table, fields: Fields, columns: Columns, *, with_answer: 
         raise UserError(f"Column {name!r} is both the {fields.input} and the {fields.answer}. Choose two columns.")
     filtered = [table.index(name, "where") for name in columns.where]
     expected, width = tuple(map(as_text, columns.where.values())), len(table.header)
+    header = [*map(fold, table.header)] if table.header_is_row else []
     for row in table.rows:
         values = tuple(as_text(row[index]) for index in filtered) if filtered else ()
         yield Selected(
             row,
             as_text(row[inputs[0]]) if len(inputs) == 1 else join_texts(row, inputs),
             None if answer is None else row[answer],
-            len(row) > width and not is_blank(row[width:]),
+            bool(header) and fold(row[0]) == header[0] and [*map(fold, row[:width])] == header,
+            len(row) > width and not is_blank(row),
             () if values == expected else values,
         )
 
 
 def usable_examples(table: Table, fields: Fields, columns: Columns, skipped: Counter[str]) -> Iterator[Example]:
     """The rows to learn from or to score, with a reason counted for every one that is left out."""
-    header = [*map(fold, table.header)] if table.header_is_row else []
     unmatched: set[tuple[str, ...]] = set()  # A few, to show if no row matches.
     matched = False
-    for cells, text, answer, is_shifted, mismatch in select_rows(table, fields, columns):
+    for cells, text, answer, is_header, is_shifted, mismatch in select_rows(table, fields, columns):
         if not text and is_blank(cells):
             skipped["empty"] += 1
         elif is_shifted:
             skipped["with more cells than the table has columns"] += 1
-        elif header and fold(cells[0]) == header[0] and [*map(fold, cells[: len(header)])] == header:
+        elif is_header:
             skipped["repeating the header"] += 1
         elif mismatch:
             skipped["not matching --where"] += 1  # A released key of `Examples.skipped`.
@@ -110,30 +109,3 @@ def usable_examples(table: Table, fields: Fields, columns: Columns, skipped: Cou
 
 def join_texts(row: Any, indexes: list[int]) -> str:
     return " ".join(filter(None, (as_text(row[index]) for index in indexes)))
-
-
-def read_answers(
-    fields: Fields, pairs: Iterator[Example], columns: Columns, skipped: Counter[str]
-) -> tuple[Iterator[Example], bool]:
-    """The pairs with each answer as text, or as a list of labels, and whether it is the latter."""
-    renames, separator = columns.read_label_map(), columns.label_separator
-    top = list(islice(pairs, LIST_SEARCH_ROWS))
-    multi_label = fields.answer_is_label and (bool(separator) or any(isinstance(cell, list) for _, cell in top))
-
-    def labels(cell: Any) -> list[str]:
-        parts = cell if isinstance(cell, list) else as_text(cell).split(separator) if separator else [cell]
-        return list(dict.fromkeys(filter(None, (renames.get(label, label) for label in map(as_text, parts)))))
-
-    def answered() -> Iterator[Example]:
-        for text, cell in chain(top, pairs):
-            answer = labels(cell) if multi_label else as_text(cell)
-            if len(text) > MAX_LINE_LENGTH or len(answer) > MAX_LINE_LENGTH:
-                raise too_long(f"The example that starts with {text[:40]!r}")
-            if renames and isinstance(answer, str):
-                answer = renames.get(answer, answer)
-            if answer or (multi_label and (separator or isinstance(cell, list))):  # An empty list is an answer.
-                yield text, answer
-            else:
-                skipped[f"with no {fields.answer}"] += 1
-
-    return answered(), multi_label

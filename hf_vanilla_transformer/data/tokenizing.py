@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..paper.loss import IGNORED
 from ..text.cleaning import clean
+from ..text.targets import for_targets
 
 ROWS_AT_ONCE = 4096
 
@@ -87,6 +88,11 @@ class Encoded:
         other = self.answers.lengths if isinstance(self.answers, TokenColumn) else 0
         return np.maximum(self.inputs.lengths, other)[self.rows]
 
+    def padded_size(self, rows: np.ndarray) -> int:
+        """The tokens on the longer side of a batch of these rows."""
+        sides = [side for side in (self.inputs, self.answers) if isinstance(side, TokenColumn)]
+        return len(rows) * max(int(side.lengths[rows].max()) for side in sides)
+
     def batch(self, rows: np.ndarray) -> dict[str, Tensor]:
         """The model's arguments. Without rows it gives one that counts for nothing, so that a process can keep step."""
         if not len(rows):
@@ -101,6 +107,7 @@ def encode_pairs(
     table: pa.Table, rows: np.ndarray, tokenizer: Any, target_tokenizer: Any, max_length: int, cleaned: bool = True
 ) -> Encoded:
     """Pairs with a side over `max_length` are left out: once cut, the sides would not say the same."""
+    target_tokenizer = for_targets(target_tokenizer)
     sources, long_source = _encode(texts_at(table["source"], rows, cleaned), tokenizer, "text", max_length)
     targets, long_target = _encode(
         texts_at(table["target"], rows, cleaned), target_tokenizer, "text_target", max_length

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..data.columns import Columns
 from ..data.inputs import Overlong, read_inputs
+from ..data.selection import LABELLED
 from ..errors import UserError
 from ..tasks.classification import Classifier
 from ..tasks.loaded_model import LoadedModel
@@ -34,9 +35,9 @@ def classify_file(
     *,
     device: str | None = None,
 ) -> Iterator[Prediction | TooLong | None]:
-    """Like `translate_file`, for lines or for the rows of a table."""
+    """Like `translate_file`."""
     loaded = load(model, "classification", device)
-    groups = numbered_groups(read_inputs(file, columns, table=True))
+    groups = numbered_groups(read_inputs(file, columns, LABELLED))
     return (each for number, rows in groups for each in _predict_some(loaded, _tokenize(loaded, rows, number, "Line")))
 
 

@@ -9,11 +9,12 @@ from safetensors import SafetensorError
 from transformers import AutoTokenizer, PreTrainedConfig
 
 from ..errors import UserError
-from ..model.configuration import VanillaTransformerConfig
+from ..model.configuration import VOCABULARY_DIGEST, VanillaTransformerConfig
 from ..tasks import TASKS
 from ..tasks.classification import Classifier
-from ..tasks.loaded_model import LoadedModel, TaskName, without_library_bars
+from ..tasks.loaded_model import LoadedModel, TaskName
 from ..tasks.translation import Translator
+from .checking import read_pretrained, require_fitting_tensors, require_own_tokenizer
 
 ModelSource = str | os.PathLike | LoadedModel
 
@@ -72,16 +73,17 @@ def load(source: ModelSource, task: TaskName | None = None, device: str | None =
     place = choose_device(device)
     try:
         # Half-precision weights save disk space, but a CPU computes best in fp32.
-        with without_library_bars():
-            model = TASKS[found].model_class.from_pretrained(
-                source, dtype=torch.float32 if place.type == "cpu" else "auto"
-            )
+        dtype = torch.float32 if place.type == "cpu" else "auto"
+        model, report = read_pretrained(TASKS[found].model_class, source, dtype=dtype)
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"The model in {source} does not load. {error}") from error
+    require_fitting_tensors(source, report)
     try:
         tokenizer = AutoTokenizer.from_pretrained(source)
     except ImportError as error:
         raise UserError(f'The tokenizer of {source} needs an extra: run `pip install ".[convert]"`.') from error
     except (OSError, ValueError) as error:
         raise UserError(f"{source} has no tokenizer that loads. Save one there with save_pretrained.") from error
-    return LoadedModel(found, model.to(place).eval(), tokenizer)
+    loaded = LoadedModel(found, model.to(place).eval(), tokenizer)
+    require_own_tokenizer(loaded, source, PreTrainedConfig.get_config_dict(os.fspath(source))[0].get(VOCABULARY_DIGEST))
+    return loaded

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ..data.columns import Columns
 from ..data.inputs import Overlong, read_inputs
+from ..data.selection import PAIRS
 from ..model.decoding import BATCH_SIZE
 from ..tasks.translation import translator_for
 from ..text.cleaning import clean, require_list
@@ -35,11 +37,19 @@ def translate_file(
     batch_size: int = BATCH_SIZE,
     split: bool | None = None,
     encoding: str = "utf-8",
+    columns: Columns | None = None,
     device: str | None = None,
 ) -> Iterator[str | TooLong | None]:
-    """One answer for each line of `file` or of standard input, as the lines arrive; None for a blank one."""
-    translator = translator_for(load(model, "translation", device), beams, batch_size=batch_size, split=split)
-    groups = numbered_groups(read_inputs(file, Columns(encoding=encoding), table=False))
+    """One answer for each line or row of `file` or of standard input, as they arrive; None for a blank one."""
+    columns = columns or Columns()
+    columns = columns if encoding == "utf-8" else replace(columns, encoding=encoding)
+    options = {
+        "batch_size": batch_size,
+        "split": split,
+        "language": columns.languages[0] if columns.languages else None,
+    }
+    translator = translator_for(load(model, "translation", device), beams, **options)
+    groups = numbered_groups(read_inputs(file, columns, PAIRS))
     return (answer for number, lines in groups for answer in _translate_lines(translator, lines, number))
 
 

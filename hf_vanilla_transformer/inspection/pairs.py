@@ -29,18 +29,16 @@ def read_pairs(data: Any, columns: Columns, *, translate: bool) -> Iterator[Pair
             raise UserError("`translate=True` is for a file. In memory, give (source, None) pairs.")
         return _checked(chain(top, items))
     if translate:
-        if len(top) > 1 or columns.describes_table:
-            raise UserError("`translate=True` takes one plain file of sentences. Give no second file, and no columns.")
+        if len(top) > 1:
+            raise UserError("`translate=True` takes one file of sentences. Give no second file.")
         return _sources(top[0], columns)
     if len(top) > 2:
         raise UserError("Give one table file, two text files with matching lines, or (source, target) pairs.")
     if len(top) == 1:
         return _table_rows(top[0], columns)
-    if columns.describes_table and columns.header:
-        raise UserError("Two line-aligned files have no columns. Choose none, or give one table file.")
     if all(map(os.path.isfile, top)):  # Files that are out of step are refused before any link is printed.
-        deque(read_aligned(top[0], top[1], columns.encoding), maxlen=0)
-    return _checked(read_aligned(top[0], top[1], columns.encoding))
+        deque(read_aligned(top[0], top[1], columns), maxlen=0)
+    return _checked(read_aligned(top[0], top[1], columns))
 
 
 def _checked(pairs: Iterable[Any]) -> Iterator[Pair]:
@@ -51,7 +49,7 @@ def _checked(pairs: Iterable[Any]) -> Iterator[Pair]:
 
 
 def _sources(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
-    for line in read_inputs(path, columns, table=False):
+    for line in read_inputs(path, columns, PAIRS):
         if isinstance(line, Overlong):
             logger.warning("Line %d is too long to translate, and gets no links. Split it into sentences.", line.number)
         yield "" if isinstance(line, Overlong) else line, None
@@ -66,4 +64,4 @@ def _table_rows(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
         for number, row in enumerate(select_rows(table, PAIRS, columns), 1):
             if row.is_shifted:
                 logger.warning("Row %d has more cells than the table has columns, and gets no links.", number)
-            yield ("", "") if row.is_shifted or row.mismatch else (row.text, as_text(row.answer))
+            yield ("", "") if row.is_header or row.is_shifted or row.mismatch else (row.text, as_text(row.answer))

@@ -1,6 +1,5 @@
 """A sentence as the model reads or writes it: its tokens, and the word that each belongs to."""
 
-import copy
 import re
 import unicodedata
 from bisect import bisect_right
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from ..data.reading.cells import as_text
 from ..errors import UserError
+from ..text.targets import for_targets
 from .spelling import SPACE, spell, visible
 
 SUBSCRIPTS = ["", *"₁₂₃₄₅₆₇₈₉"]  # A syllable has at most three letters of three bytes.
@@ -80,7 +80,7 @@ def read(tokenizer: Any, text: str, *, target: bool = False) -> tuple[list[int],
         raise UserError(f"The {name} is empty. Give a sentence" + (", or no target to translate." if target else "."))
     if re.search("[\ud800-\udfff]", text):
         raise UserError(f"The {name} is not valid Unicode. Set the terminal's encoding to UTF-8.")
-    writer, argument = (_for_targets(tokenizer), "text_target") if target else (tokenizer, "text")
+    writer, argument = (for_targets(tokenizer), "text_target") if target else (tokenizer, "text")
     options = dict(return_special_tokens_mask=True, return_offsets_mapping=tokenizer.is_fast, verbose=False)
     encoded = writer(**{argument: text}, **options)
     ids, special = encoded["input_ids"], encoded["special_tokens_mask"]
@@ -122,13 +122,3 @@ def _match_words(ids: list[int], ids_by_word: list[list[int]]) -> list[int]:
         places = (first + step * (stop - first) // (end - start) for step in range(end - start))
         owners += [words[min(place, len(words) - 1)] for place in places]
     return owners
-
-
-def _for_targets(tokenizer: Any) -> Any:
-    """FSMT's tokenizer encodes even `text_target` in the source's language and vocabulary."""
-    if not hasattr(tokenizer, "moses_tokenize"):
-        return tokenizer
-    turned = copy.copy(tokenizer)
-    turned.encoder = {name: token_id for token_id, name in tokenizer.decoder.items()}
-    turned.src_lang = tokenizer.tgt_lang
-    return turned

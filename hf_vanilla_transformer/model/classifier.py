@@ -49,7 +49,7 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
     def _without_decoder(config: VanillaTransformerConfig) -> VanillaTransformerConfig:
         """A copy, because the caller may still build a translator from the original."""
         config = copy.deepcopy(config)
-        config.decoder_layers, config.decoder_vocab_size = 0, None
+        config.decoder_layers, config.decoder_vocab_size, config.decoder_d_ff = 0, None, None
         config.decoder_start_token_id = config.languages = config.source_style = None
         for name in ("bos_token_id", "eos_token_id"):
             if isinstance(token_id := getattr(config, name), int) and token_id >= config.vocab_size:

@@ -44,6 +44,7 @@ SWITCHES = (
     "scale_embedding",
 )
 FORMAT_VERSION = 2  # Of a saved folder. Raise it when older code would misread one.
+VOCABULARY_DIGEST = "vocabulary_digest"  # In config.json, it ties the weights to their tokenizer.
 
 
 class VanillaTransformerConfig(PreTrainedConfig):
@@ -57,6 +58,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
     decoder_vocab_size: int | None = None
     d_model: int = 512
     d_ff: int = 2048
+    decoder_d_ff: int | None = None
     num_attention_heads: int = 8
     encoder_layers: int = 6
     decoder_layers: int = 6
@@ -100,6 +102,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
             )
         if self.decoder_start_token_id is None:
             self.decoder_start_token_id = self.bos_token_id
+        kwargs.pop(VOCABULARY_DIGEST, None)  # It is true of one folder, and not of every model made from its config.
         self.output_attentions = kwargs.pop("output_attentions", False)
         super().__post_init__(**hide_pipeline_reference(kwargs))
         self.validate()
@@ -129,7 +132,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         self._require_whole_number("max_position_embeddings", least=1)
         for name in ("decoder_layers", "position_offset"):
             self._require_whole_number(name, least=0)
-        for name in ("decoder_vocab_size", "fixed_length"):
+        for name in ("decoder_vocab_size", "decoder_d_ff", "fixed_length"):
             if getattr(self, name) is not None:
                 self._require_whole_number(name, least=1)
         for name in ("dropout", "attention_dropout", "activation_dropout", "label_smoothing"):

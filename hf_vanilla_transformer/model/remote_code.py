@@ -1,6 +1,7 @@
 """What lets a saved folder stand alone: a copy of this code, and references to it in `config.json`."""
 
 import functools
+import itertools
 import os
 import warnings
 from pathlib import Path
@@ -26,11 +27,17 @@ def stand_alone_code() -> str:
     return as_one_file(here.with_name("auto_classes.py")) if RUNS_FROM_PACKAGE else here.read_text(encoding="utf-8")
 
 
+def set_aside(path: Path) -> None:
+    """Frees a name without losing the file that has it, or an earlier copy."""
+    names = (Path(f"{path}{number or ''}.bak") for number in itertools.count())
+    backup = path.rename(next(name for name in names if not os.path.lexists(name)))
+    warnings.warn(f"The model needs the name {path}, so that file is now {backup}.", stacklevel=3)
+
+
 def write_code(folder: str | os.PathLike) -> None:
     path = Path(folder, CODE_FILE)
     if path.exists() and not path.read_bytes().startswith(HEADER.strip().encode()):
-        backup = path.rename(f"{path}.bak")
-        warnings.warn(f"The model's code needs the name {path}, so that file is now {backup}.", stacklevel=2)
+        set_aside(path)
     path.write_text(stand_alone_code(), encoding="utf-8")
 
 

@@ -21,13 +21,15 @@ from .pretrained import VanillaTransformerPreTrainedModel
 class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
     input_prefix = ""  # How the model's caller names this stack's arguments.
 
-    def __init__(self, config: VanillaTransformerConfig, vocab_size: int, layer: type[Any], depth: int) -> None:
+    def __init__(
+        self, config: VanillaTransformerConfig, vocab_size: int, layer: type[Any], depth: int, d_ff: int
+    ) -> None:
         VanillaTransformerPreTrainedModel.__init__(self, config)
         layers = (
             layer(
                 config.d_model,
                 config.num_attention_heads,
-                config.d_ff,
+                d_ff,
                 config.dropout,
                 attention_dropout=config.attention_dropout,
                 activation_dropout=config.activation_dropout,
@@ -71,7 +73,7 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
 
 class VanillaEncoder(ConfiguredStack, Encoder):
     def __init__(self, config: VanillaTransformerConfig) -> None:
-        super().__init__(config, config.vocab_size, CheckpointedEncoderLayer, config.encoder_layers)
+        super().__init__(config, config.vocab_size, CheckpointedEncoderLayer, config.encoder_layers, config.d_ff)
 
     @can_return_tuple
     def forward(
@@ -103,7 +105,8 @@ class VanillaDecoder(ConfiguredStack, Decoder):
     input_prefix = "decoder_"
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
-        super().__init__(config, config.target_vocab_size, CheckpointedDecoderLayer, config.decoder_layers)
+        d_ff = config.decoder_d_ff or config.d_ff
+        super().__init__(config, config.target_vocab_size, CheckpointedDecoderLayer, config.decoder_layers, d_ff)
 
     @can_return_tuple
     def forward(

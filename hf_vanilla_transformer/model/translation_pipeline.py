@@ -14,6 +14,7 @@ from transformers import Pipeline
 from ..errors import UserError
 from ..text.cleaning import NotTextError, require_text
 from ..text.sentences import primary_language
+from ..text.targets import for_targets
 from ..text.translating import Hypothesis, logger
 from .decoding import BATCH_SIZE, BatchSearch, generate_batch
 from .translating import output_tokenizer, require_count, start_token_id, text_translator
@@ -123,7 +124,9 @@ class TranslationPipeline(Pipeline):
         def record(hypothesis: Hypothesis) -> dict[str, Any]:
             fields: dict[str, Any] = {"translation_text": hypothesis.text} if return_text or not return_tensors else {}
             if return_tensors:
-                ids = hypothesis.token_ids or self.target_tokenizer(text_target=hypothesis.text)["input_ids"]
+                ids = (
+                    hypothesis.token_ids or for_targets(self.target_tokenizer)(text_target=hypothesis.text)["input_ids"]
+                )
                 fields["translation_token_ids"] = torch.tensor([start_token_id(self.model), *ids])
             return fields | ({"score": hypothesis.score} if return_scores else {})
 

@@ -1,6 +1,7 @@
 """Classification: a text in, one label or several out."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..data.part import Part
 from ..data.selection import LABELLED
 from ..data.splitting import label_sets
 from ..data.tokenizing import Encoded, encode_labelled, label_tensor
-from ..errors import UserError
+from ..errors import UserError, some
 from ..model.batching import Sources
 from ..model.classifier import VanillaTransformerForSequenceClassification
 from ..model.configuration import VanillaTransformerConfig
@@ -26,6 +27,7 @@ from .predictions import as_probabilities, class_logits, is_multi_label, label_n
 from .task import LABEL_SMOOTHING, Task, token_limit, warn_of_shortened
 
 Classifier = VanillaTransformerForSequenceClassification
+MOST_CLASSES = 10_000  # The confusion matrix grows with their square.
 
 
 class Classification(Task[Classifier]):
@@ -49,6 +51,7 @@ class Classification(Task[Classifier]):
 
     def check_examples(self, training: Examples, validation: Examples | None) -> None:
         names = _class_names(training)
+        _require_classes(training, len(names))
         if validation is None:
             return
         if validation.multi_label != training.multi_label:
@@ -56,6 +59,12 @@ class Classification(Task[Classifier]):
                 f"Only one of {training.name} and {validation.name} has lists of labels. Give both one form."
             )
         _require_known_labels(validation, names)
+
+    def describe(self, training: Part) -> list[str]:
+        counts = Counter(label for labels in training.label_sets() for label in labels).most_common()
+        shown = [f"{' '.join(label.split())[:40]} {count:,}" for label, count in counts]
+        shown = shown if len(shown) <= 20 else [*shown[:15], "…", *shown[-5:]]
+        return [f"Training rows in each of the {len(counts):,} classes: {', '.join(shown)}."]
 
     def style_of(self, training: Part, language: str | None) -> None:
         return None
@@ -86,7 +95,9 @@ class Classification(Task[Classifier]):
         labels = label_tensor(label_sets(part.examples), label_names(loaded.model.config), part.examples.multi_label)
         return encode_labelled(part.examples.table, part.rows, loaded.tokenizer, labels, max_length, cleaned)
 
-    def validation_scores(self, loaded: LoadedModel[Classifier], part: Part, *, quick: bool) -> Scores:
+    def validation_scores(
+        self, loaded: LoadedModel[Classifier], part: Part, *, quick: bool, tokenize: str | None
+    ) -> Scores:
         """For a multi-label model, at the threshold that suits these rows best."""
         sources, _ = _fitted_ids(loaded, part.column(0))
         return _scores(loaded.model, sources, part.label_sets(), threshold=None)
@@ -152,13 +163,24 @@ def _class_names(examples: Examples) -> list[str]:
     return sorted(names, key=lambda name: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name))
 
 
+def _require_classes(examples: Examples, count: int) -> None:
+    """A column of texts or of ids would make a class of every row."""
+    rows, texts = len(examples.table), len(examples.table.column(0).unique())
+    found = f"{examples.name} has {count:,} different labels in {rows:,} rows"
+    if not examples.multi_label and count >= max(2 * texts, rows / 10, 5):
+        raise UserError(
+            f"{found}, and only {texts:,} different texts. The columns seem swapped: "
+            "check `text_columns` and `label_column`."
+        )
+    if not examples.multi_label and count >= max(0.9 * rows, 20):
+        raise UserError(f"{found}, so nearly every row would be a class of its own. Check `label_column`.")
+    if count > MOST_CLASSES:
+        raise UserError(f"{found}, and the limit is {MOST_CLASSES:,}. Check `label_column`, or merge with `label_map`.")
+
+
 def _require_known_labels(examples: Examples, known: Sequence[str]) -> None:
     if unknown := sorted({label for labels in label_sets(examples) for label in labels} - set(known)):
         raise UserError(
-            f"{examples.name} has labels that training never saw: {_some(unknown)}. "
-            f"The known ones are {_some(sorted(known))}. Rename them with `label_map`, or remove those rows."
+            f"{examples.name} has labels that training never saw: {some(map(repr, unknown))}. "
+            f"The known ones are {some(map(repr, sorted(known)), 12)}. Rename them with `label_map`, or remove them."
         )
-
-
-def _some(labels: Sequence[str], most: int = 12) -> str:
-    return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")

@@ -1,14 +1,18 @@
 """A model together with its tokenizer."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging
 
+from ..model.configuration import VOCABULARY_DIGEST
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..model.translating import output_tokenizer
 
@@ -31,6 +35,23 @@ class LoadedModel(Generic[Model]):
         with without_library_bars():
             self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+        path = Path(folder, "config.json")
+        settings = json.loads(path.read_text(encoding="utf-8")) | {VOCABULARY_DIGEST: self.vocabulary_digest()}
+        path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+
+    def vocabulary_digest(self) -> str:
+        """Of the tokens that the embeddings have rows for, in the order of their ids."""
+        config = self.model.config
+        sides = (
+            (self.tokenizer, config.vocab_size),
+            (getattr(self.model, "target_tokenizer", None), config.target_vocab_size),
+        )
+        tokens = [
+            sorted((index, token) for token, index in tokenizer.get_vocab().items() if index < size)
+            for tokenizer, size in sides
+            if tokenizer is not None
+        ]
+        return hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:16]
 
 
 @contextmanager

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import regex
 from sacrebleu import BLEU, CHRF
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from ..errors import UserError
+from ..errors import UserError, some
 
 Scores = dict[str, Any]
+OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 THRESHOLDS = np.arange(5, 96) / 100
 SCORE_NAMES = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "Accuracy", "micro_f1": "Micro-F1", "macro_f1": "Macro-F1"}
 
@@ -19,15 +21,24 @@ logging.getLogger("sacrebleu").setLevel(logging.ERROR)  # It would warn at every
 
 def bleu_metric(tokenize: str | None) -> BLEU:
     if tokenize is not None and tokenize not in BLEU.TOKENIZERS:
-        raise UserError(f"sacreBLEU has no tokenizer {tokenize!r}. Choose from {', '.join(BLEU.TOKENIZERS)}.")
+        raise UserError(f"sacreBLEU has no tokenizer {tokenize!r}. Give `tokenize` one of {some(BLEU.TOKENIZERS, 20)}.")
     try:
         return BLEU(tokenize=tokenize)
     except (ImportError, RuntimeError, OSError) as error:
         raise UserError(f"`tokenize={tokenize!r}` is not available: {' '.join(str(error).split())}") from error
 
 
-def translation_scores(outputs: Sequence[str], references: Sequence[str], bleu: BLEU | None = None) -> Scores:
-    bleu = bleu or BLEU()
+def tokenizer_for_script(references: Sequence[str]) -> str:
+    """sacreBLEU's default splits at spaces, so it takes a sentence without any for one word, and finds no 4-grams."""
+    text = "".join(references[:: len(references) // 1000 + 1])
+    letters, han, others = (len(regex.findall(script, text)) for script in (r"\p{L}", r"\p{Han}", OTHER_UNSPACED))
+    if han + others <= 0.3 * letters:
+        return "13a"
+    return "zh" if others < 0.1 * han else "char"
+
+
+def translation_scores(outputs: Sequence[str], references: Sequence[str], tokenize: str | None = None) -> Scores:
+    bleu = bleu_metric(tokenize or tokenizer_for_script(references))
     return {
         "bleu": bleu.corpus_score(outputs, [references]).score,
         "chrf": CHRF().corpus_score(outputs, [references]).score,

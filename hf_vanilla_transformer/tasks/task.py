@@ -72,7 +72,13 @@ class Task(ABC, Generic[Model]):
     def encode(self, loaded: LoadedModel[Model], part: Part, max_length: int, cleaned: bool = True) -> Encoded: ...
 
     @abstractmethod
-    def validation_scores(self, loaded: LoadedModel[Model], part: Part, *, quick: bool) -> Scores: ...
+    def validation_scores(
+        self, loaded: LoadedModel[Model], part: Part, *, quick: bool, tokenize: str | None
+    ) -> Scores: ...
+
+    def describe(self, training: Part) -> list[str]:
+        """What to print about the answers before a run."""
+        return []
 
     def samples(self, loaded: LoadedModel[Model], part: Part) -> list[tuple[str, str]]:
         """Inputs with the model's answers, where those are worth reading during a run."""

@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 Translator = VanillaTransformerForConditionalGeneration
 DECODING = {"num_beams": 4, "length_penalty": 0.6, "length_penalty_form": "paper", "max_extra_length": 50}  # §6.1
 STYLE_ROWS, SAMPLES = 2000, 2
+MOST_BEAMS = 1000
 
 
 class Translation(Task[Translator]):
@@ -86,16 +87,18 @@ class Translation(Task[Translator]):
             )
         return encoded
 
-    def validation_scores(self, loaded: LoadedModel[Translator], part: Part, *, quick: bool) -> Scores:
+    def validation_scores(
+        self, loaded: LoadedModel[Translator], part: Part, *, quick: bool, tokenize: str | None
+    ) -> Scores:
         translator = translator_for(loaded, 1 if quick else None, truncation=True)
-        return translation_scores(best_texts(translator, part.column(0)), part.column(1))
+        return translation_scores(best_texts(translator, part.column(0)), part.column(1), tokenize)
 
     def samples(self, loaded: LoadedModel[Translator], part: Part) -> list[tuple[str, str]]:
         texts = part.at_most(SAMPLES).column(0)
         return list(zip(texts, best_texts(translator_for(loaded, 1, truncation=True), texts), strict=True))
 
     def evaluate(self, loaded: LoadedModel[Translator], data: Data, columns: Columns, **options: Any) -> Scores:
-        bleu = bleu_metric(options.pop("tokenize", None))
+        bleu_metric(tokenize := options.pop("tokenize", None))  # Refuses a wrong name before any work.
         language = columns.languages[0] if columns.languages else None
         translator = translator_for(loaded, language=language, truncation=True, **options)
         sources, targets = (column.to_pylist() for column in self.read(data, columns).table.columns)
@@ -103,7 +106,7 @@ class Translation(Task[Translator]):
         warn_of_shortened(loaded.model.config, sum(answer.too_long is not None for answer in answers))
         if warned := [(number, answer.warnings[0]) for number, answer in enumerate(answers, 1) if answer.warnings]:
             logger.warning("Examples with a warning: %d. The first, number %d, %s", len(warned), *warned[0])
-        return translation_scores([answer.hypotheses[0].text for answer in answers], targets, bleu)
+        return translation_scores([answer.hypotheses[0].text for answer in answers], targets, tokenize)
 
     def example_call(self, config: VanillaTransformerConfig) -> str:
         return 'translator = pipeline("translation", model=model)\nprint(translator("Your text"))'
@@ -127,6 +130,8 @@ def beam_options(beams: int | None) -> dict[str, Any]:
     if beams is None:
         return {}
     require_count("beams", beams, "Give 1 for greedy search, or more for beam search.")
+    if beams > MOST_BEAMS:
+        raise UserError(f"`beams` is {beams:,}, and the limit is {MOST_BEAMS:,}. More than 10 seldom help.")
     return {"num_beams": beams}
 
 

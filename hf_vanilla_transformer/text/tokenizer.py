@@ -9,6 +9,7 @@ from .cleaning import CLEANING_STEPS
 
 PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<s>", "</s>")  # Ids 0, 1 and 2, which are the config's defaults.
 SMALLEST_VOCABULARY = 256 + len(SPECIAL_TOKENS)
+LARGEST_VOCABULARY = 10_000_000  # The trainer reserves room for all of it, and aborts the process if there is none.
 
 
 def train_tokenizer(
@@ -26,6 +27,8 @@ def train_tokenizer(
         raise ValueError(
             f"vocab_size is {vocab_size}, but the 256 bytes and the special tokens need {SMALLEST_VOCABULARY}."
         )
+    if vocab_size > LARGEST_VOCABULARY:
+        raise ValueError(f"vocab_size is {vocab_size:,}, and the limit is {LARGEST_VOCABULARY:,}.")
     tokenizer = Tokenizer(models.BPE())
     cleaning = cleaning_normalizers() if clean else []
     # A space in front gives the first word the tokens that it has elsewhere. The decoder takes it off again.

@@ -10,10 +10,10 @@ from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import SCORE_NAMES, Scores
 from ..text.sentences import primary_language
+from .own_files import CONFUSION_FILE, CURVES_FILE
 from .prose import describe_sources
 from .record import Record
 from .robustness import WAYS, Figures, describe_way
-from .run_folder import CONFUSION_FILE, CURVES_FILE
 
 
 def write_training_card(loaded: LoadedModel, record: Record, folder: Path, final_path: Path) -> None:

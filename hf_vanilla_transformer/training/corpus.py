@@ -1,5 +1,6 @@
 """A run's examples: checked, and split for training and validation."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,8 @@ from ..data.tokenizing import Encoded, texts_at
 from ..tasks.task import Task
 from ..text.lexicon import Lexicon
 from ..text.style import SourceStyle
+
+logger = logging.getLogger(__name__)
 
 MOST_TOKENIZER_ROWS = 500_000  # More would take longer and hardly change the vocabulary.
 LEXICON_ROWS = 20_000
@@ -30,6 +33,17 @@ class Corpus:
             self.training, self.validation = (Part(train, rows) for rows in split_rows(train, seed))
             return
         self.training, self.validation = (Part(file, np.arange(len(file.table))) for file in (train, valid))
+
+    def warn_of_overlap(self) -> None:
+        """A split of our own has none."""
+        if "validation" not in self.files:
+            return
+        known, asked = (pc.utf8_lower(part.examples.table.column(0)) for part in (self.training, self.validation))
+        if count := len(asked.filter(pc.is_in(asked, known.filter(pc.is_in(known, asked.unique())).unique()))):
+            logger.warning(
+                "%d of the %d validation rows also stand in the training data, which flatters the scores.",
+                *(count, len(asked)),
+            )
 
     def identity(self) -> dict[str, dict[str, Any]]:
         return {

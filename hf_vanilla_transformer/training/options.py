@@ -8,6 +8,7 @@ from ..errors import UserError
 CHOICES = {"recipe": ("scaled", "paper"), "precision": ("fp32", "bf16")}
 LEAST = {"vocab_size": 259, "epochs": 1, "max_steps": 1, "save_steps": 1, "seed": 0, "batch_tokens": 1}
 LEAST |= {"max_length": 2, "warmup_steps": 0}
+MOST = {"vocab_size": 1_000_000, "batch_tokens": 10_000_000, "seed": 2**32 - 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,15 +33,16 @@ class Options:
     max_length: int | None = None
     recipe: str | None = None
     precision: str | None = None
+    tokenize: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             if name in LEAST and (type(value) is not int or value < LEAST[name]):
                 raise UserError(f"`{name}` must be a whole number of at least {LEAST[name]}, not {value!r}.")
+            if name in MOST and isinstance(value, int) and value > MOST[name]:
+                raise UserError(f"`{name}` is {value:,}, and the limit is {MOST[name]:,}.")
             if name in CHOICES and value not in CHOICES[name]:
                 raise UserError(f"`{name}` must be {' or '.join(CHOICES[name])}, not {value!r}.")
-        if self.seed is not None and self.seed >= 2**32:
-            raise UserError(f"`seed` must be below {2**32}, not {self.seed}.")
         if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
             raise UserError(f"`learning_rate` must be a number above 0, such as 0.001, not {self.learning_rate}.")
         for name in ("dropout", "subword_dropout", "token_dropout"):

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from ..data.writing.fonts import figure_style
 from ..tasks import TASKS
 from ..tasks.metrics import SCORE_NAMES, Scores
+from .own_files import CONFUSION_FILE, CURVES_FILE
 from .record import Record
-from .run_folder import CONFUSION_FILE, CURVES_FILE
 
 MOST_CLASSES_DRAWN = 100
 MOST_CLASSES_NUMBERED = 20

@@ -4,13 +4,13 @@ import logging
 import os
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.utils import validate_repo_id
 
 from ..data.writing.card import CARD_FILE, with_model_name
 from ..errors import UserError
 from ..inference.loading import task_of
-from .run_folder import model_files
+from .own_files import own_files, own_files_in
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 def push(folder: str | os.PathLike, repo: str, *, private: bool = False) -> str:
     """Uploads the model, its tokenizer, card and plots in one commit, and returns the repository's address.
 
-    Checkpoints, data and whatever else the folder holds stay behind.
+    Checkpoints, data and whatever else the folder holds stay behind. Files of an earlier model of ours are deleted.
     """
     folder = Path(folder).expanduser()
     require_repo_name(repo)
@@ -30,7 +30,7 @@ def push(folder: str | os.PathLike, repo: str, *, private: bool = False) -> str:
         address = api.create_repo(repo, private=private or None, exist_ok=True)
         if private and not api.repo_info(address.repo_id).private:
             raise UserError("it exists and is public, so make it private in its settings or choose another name")
-        api.create_commit(address.repo_id, _additions(folder, address.repo_id), commit_message="Upload the model")
+        api.create_commit(address.repo_id, _operations(api, folder, address.repo_id), commit_message="Upload the model")
     except Exception as error:  # The client raises many kinds, and the remedy is the same for all.
         retry = f"push({str(folder)!r}, {repo!r}{', private=True' if private else ''})"
         reason = " ".join(str(error).split()).rstrip(".")
@@ -49,9 +49,13 @@ def require_repo_name(repo: str) -> None:
         raise UserError(f"{repo!r} is not a Hub repository's name. Write it as user/model-name.") from None
 
 
-def _additions(folder: Path, repo: str) -> list[CommitOperationAdd]:
-    files = [file for path in model_files(folder) for file in (model_files(path) if path.is_dir() else [path])]
-    contents: dict[str, Path | bytes] = {file.relative_to(folder).as_posix(): file for file in files}
-    if CARD_FILE in contents:
+def _operations(api: HfApi, folder: Path, repo: str) -> list[CommitOperation]:
+    """Adds the folder's model, and deletes what is left of an earlier one of ours."""
+    contents: dict[str, Path | bytes] = {name: folder / name for name in sorted(own_files_in(folder))}
+    if (folder / CARD_FILE).is_file():
         contents[CARD_FILE] = with_model_name((folder / CARD_FILE).read_text(encoding="utf-8"), repo).encode()
-    return [CommitOperationAdd(name, content) for name, content in contents.items()]
+    earlier = own_files(api.list_repo_files(repo), lambda name: Path(api.hf_hub_download(repo, name)).read_bytes())
+    return [
+        *(CommitOperationAdd(name, content) for name, content in contents.items()),
+        *(CommitOperationDelete(name) for name in sorted(earlier - contents.keys())),
+    ]

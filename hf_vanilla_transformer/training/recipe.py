@@ -49,6 +49,7 @@ class Settings:
     # A run that began in format 1 had neither, and goes on without them.
     robust: bool = False
     cleaning: bool = False
+    tokenize: str | None = None  # For BLEU. None leaves it to the script.
 
     @property
     def epochs(self) -> float:
@@ -177,6 +178,7 @@ class Recipe:
             save_steps=options.save_steps or validation_steps,
             robust=self.robust,
             cleaning=True,
+            tokenize=options.tokenize,
         )
 
     def _epochs(self, steps_per_epoch: int) -> int:

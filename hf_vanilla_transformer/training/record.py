@@ -1,7 +1,7 @@
 """`training.json`: what a run was given, what it chose and how it went. It holds no training rows."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from .recipe import Settings
 
 RECORD_FILE = "training.json"
 FORMAT_VERSION = 2  # Of this file and of the checkpoint around it.
+MOST_CLASSES_IN_MATRIX = 200  # With more, the confusion matrix is not saved: it grows with their square.
 
 
 @dataclass
@@ -31,7 +32,10 @@ class Record:
     format_version: int = FORMAT_VERSION
 
     def write(self, folder: Path) -> None:
-        (folder / RECORD_FILE).write_text(json.dumps(asdict(self), ensure_ascii=False, indent=1), encoding="utf-8")
+        fields = asdict(replace(self, scores=None)) | {"scores": self.scores}
+        if self.scores and len(self.scores.get("confusion", ())) > MOST_CLASSES_IN_MATRIX:
+            fields["scores"] = {name: value for name, value in self.scores.items() if name != "confusion"}
+        (folder / RECORD_FILE).write_text(json.dumps(fields, ensure_ascii=False, indent=1), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> Self:

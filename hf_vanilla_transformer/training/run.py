@@ -1,12 +1,15 @@
 """`train`: from a user's files to a finished model folder."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from accelerate import Accelerator
+from accelerate.utils import gather_object
 
 from ..data.batches import Change, TokenBatches
 from ..data.columns import Columns
@@ -17,7 +20,7 @@ from ..inference.loading import ModelSource, choose_device, load
 from ..model.translating import source_style
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel, TaskName
-from ..tasks.metrics import describe
+from ..tasks.metrics import bleu_metric, describe
 from ..tasks.task import token_limit
 from . import publishing
 from .card import write_training_card
@@ -55,7 +58,8 @@ def train(
 ) -> Record:
     """Trains a "translation" or "classification" model into the folder `out`, and returns the record of the run.
 
-    `data` and `valid` are each one table file, two line-aligned files or a `datasets.Dataset`.
+    `data` and `valid` are each one table file, two line-aligned files or a `datasets.Dataset`, or
+    several of them as `read_examples` takes them.
     `options` are the fields of `Options`, such as `preset`, `epochs` and `learning_rate`.
     """
     if task not in TASKS:
@@ -67,30 +71,35 @@ def train(
     columns = columns or Columns()
     if languages is not None:
         columns = dataclasses.replace(columns, languages=languages)
-    if options.get("robust") and not TASKS[task].has_decoder:
-        raise UserError("`robust` varies a translator's pairs, and a classifier has none. Leave it out.")
     given, folder = Options(**options), RunFolder(out)
+    for name in ("robust", "tokenize"):
+        if getattr(given, name) and not TASKS[task].has_decoder:
+            raise UserError(f"`{name}` is for a translator, and this is a classifier. Leave it out.")
+    bleu_metric(given.tokenize)  # Refuses a wrong name before any work.
     accelerator = new_accelerator(choose_device(device))
 
-    earlier = folder.earlier_run(resume=resume, overwrite=overwrite)
-    record = Record.read(earlier) if earlier else None
-    if record:
-        record.require_same(task, given, _public_name(init_from))
-    trained = load_for_fine_tuning(init_from, TASKS[task], given) if init_from is not None and not record else None
-    examples = read_examples(task, data, columns)
-    held_out = None if valid is None else read_examples(task, valid, columns)
-    seed = record.settings.seed if record else given.seed or 0
-    corpus = Corpus(TASKS[task], examples, held_out, seed, columns.languages)
-    if record:
-        record.require_same_data(corpus.identity())
-    accelerator.wait_for_everyone()  # All processes have looked into the folder before one writes to it.
+    with folder.locked() if accelerator.is_main_process else nullcontext():
+        earlier = folder.earlier_run(resume=resume, overwrite=overwrite)
+        record = Record.read(earlier) if earlier else None
+        _require_agreement(
+            record and dataclasses.asdict(record), "the same checkpoint. Copy `out` from the first machine to all"
+        )
+        if record:
+            record.require_same(task, given, _public_name(init_from))
+        trained = load_for_fine_tuning(init_from, TASKS[task], given) if init_from is not None and not record else None
+        examples = read_examples(task, data, columns)
+        held_out = None if valid is None else read_examples(task, valid, columns)
+        seed = record.settings.seed if record else given.seed or 0
+        corpus = Corpus(TASKS[task], examples, held_out, seed, columns.languages)
+        _require_agreement([file.digest for file in corpus.files.values()], "the same data. Copy it to every machine")
 
-    if record and record.scores:
-        log(f"The run in {folder.path} has already finished.")
-    else:
         if record and earlier:
-            log(f"Resuming from step {record.step:,}.")
-            loaded, batches = _resumed(earlier, record, corpus, given)
+            record.require_same_data(corpus.identity())
+            if record.scores:
+                log(f"The run in {folder.path} has already finished.")
+            else:
+                log(f"Resuming from step {record.step:,}.")
+                _run(*_resumed(earlier, record, corpus, given), record, corpus, folder, accelerator, earlier)
         else:
             if resume:
                 log(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
@@ -99,16 +108,7 @@ def train(
             recipe = Recipe(corpus.task, given, accelerator.device, rows, size, trained is not None, is_prose)
             loaded = fine_tuned_model(trained, corpus, recipe) if trained else new_model(corpus, recipe)
             record, batches = plan(loaded, corpus, recipe, _public_name(init_from))
-        log(*record.summary, *_choices(loaded, record, accelerator))
-        validation = Validation(loaded, corpus.validation, record.settings.max_length)
-        run = Run(loaded, record, batches, validation, Snapshots(loaded.model), folder)
-        try:
-            _start(run, accelerator, earlier)
-            run.fit(accelerator)
-            if accelerator.is_main_process:
-                _finish(run, corpus)
-        except KeyboardInterrupt:
-            raise KeyboardInterrupt("To go on, run it again with `resume=True`.") from None
+            _run(loaded, batches, record, corpus, folder, accelerator, None)
     if push_to_hub is not None and accelerator.is_main_process:
         publishing.push(folder.path, push_to_hub, private=private)
     return record
@@ -141,12 +141,37 @@ def _changes(loaded: LoadedModel, corpus: Corpus, settings: Recipe | Settings) -
     return [varied_pairs(loaded, corpus), noise] if settings.robust else [noise]
 
 
-def _start(run: Run, accelerator: Accelerator, checkpoint: Path | None) -> None:
-    if checkpoint:
-        run.snapshots.read(checkpoint)
-    elif accelerator.is_main_process:
-        run.folder.remove_checkpoints()
-        run.save_checkpoint()  # From here on, the run's choices are on disk.
+def _require_agreement(state: object, what: str) -> None:
+    """Every process calls this before any writes. Steps from different states would corrupt the checkpoint."""
+    states = gather_object([json.dumps(state)])
+    if others := [str(number) for number, other in enumerate(states) if other != states[0]]:
+        raise UserError(f"Process {', '.join(others)} and process 0 do not have {what}, and run it again.")
+
+
+def _run(
+    loaded: LoadedModel,
+    batches: TokenBatches,
+    record: Record,
+    corpus: Corpus,
+    folder: RunFolder,
+    accelerator: Accelerator,
+    checkpoint: Path | None,
+) -> None:
+    log(*record.summary, *corpus.task.describe(corpus.training), *_choices(loaded, record, accelerator))
+    validation = Validation(loaded, corpus.validation, record.settings)
+    run = Run(loaded, record, batches, validation, Snapshots(loaded.model), folder)
+    try:
+        if checkpoint:
+            run.snapshots.read(checkpoint)
+        elif accelerator.is_main_process:
+            corpus.warn_of_overlap()
+            folder.remove_checkpoints()
+            run.save_checkpoint()  # From here on, the run's choices are on disk.
+        run.fit(accelerator)
+        if accelerator.is_main_process:
+            _finish(run, corpus)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("To go on, run it again with `resume=True`.") from None
 
 
 def _finish(run: Run, corpus: Corpus) -> None:

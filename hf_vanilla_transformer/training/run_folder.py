@@ -1,92 +1,130 @@
-"""The folder that `out` names. A kill at any moment leaves a whole checkpoint or a whole model in it."""
+"""The folder that a run writes to. A kill at any moment leaves a whole checkpoint or a whole model in it."""
 
 import os
+import re
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from ..data.writing.card import CARD_FILE
+from ..data.writing.card import CARD_FILE, is_unedited_card, is_unsigned_card
 from ..data.writing.staging import staged_folder
 from ..errors import UserError
-from ..model.remote_code import CODE_FILE
+from ..model.remote_code import CODE_FILE, set_aside
+from .own_files import CURVES_FILE, FORMAT_1_CODE, TOKENIZER_FILES, own_files_in
 from .record import RECORD_FILE
+from .snapshots import STATE_FILE
 
-CURVES_FILE, CONFUSION_FILE = "learning_curves.png", "confusion_matrix.png"
-# What a model consists of. Nothing else in a folder is ever replaced or uploaded.
-MODEL_FILES = (
-    *("config.json", "generation_config.json", "model.safetensors", "model-*.safetensors", "*.safetensors.index.json"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "target_tokenizer"),
-    *("vocab.json", "target_vocab.json", "vocab-src.json", "vocab-tgt.json", "merges.txt", "source.spm", "target.spm"),
-    *(CODE_FILE, CARD_FILE, CURVES_FILE, CONFUSION_FILE, RECORD_FILE),
+CHECKPOINT = re.compile(r"checkpoint-(\d+)(-vanilla)?")  # The second form, if someone's own has taken the first.
+INSIDE = re.compile(r"(\w+/)?\w[\w.-]*")
+# What every finished model writes, or would take for its own when it is loaded.
+NEEDED_NAMES = (
+    *("config.json", "generation_config.json", "model.safetensors", "tokenizer.json", *TOKENIZER_FILES),
+    *(CODE_FILE, CARD_FILE, RECORD_FILE, CURVES_FILE),
 )
-# A folder of format 1 carries its code in these modules. Without the first, the others are someone's own.
-FORMAT_1_CODE = [
-    f"{module}.py"
-    for module in """auto_classes attention attention_getters beam_cache cache checks chunked_loss classifier
-    configuration cpu_kernels decoding embeddings generation layers losses masks modeling pretrained remote_code search
-    stacks target_tokenizer translation_pipeline translator""".split()
-]
-
-
-def model_files(folder: Path) -> list[Path]:
-    patterns = [*MODEL_FILES, *(FORMAT_1_CODE if (folder / FORMAT_1_CODE[0]).exists() else [])]
-    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
 
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike) -> None:
         self.path = Path(path).expanduser()
-        self.scratch = self.path / ".unfinished"  # Half-written and half-deleted things stay in here.
+        self.lock = self.path / ".vanilla-transformer-lock"
+        self.scratch = self.path / ".vanilla-transformer-unfinished"  # Half-written and half-deleted things.
+        # While one model replaces another, neither is whole. This then lists the files of both.
+        self.journal = self.path / ".vanilla-transformer-replacing"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs out. The system releases the lock of a process that is killed."""
+        missing = [folder for folder in (self.path, *self.path.parents) if not os.path.lexists(folder)]
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.lock, blocking=False).acquire()
+        except Timeout:
+            raise UserError(f"Another run is writing to {self.path}. Wait for it, or choose another `out`.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Choose another `out`.") from None
+        try:
+            with lock:
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):  # Windows cannot delete an open file, and filelock does it there.
+                        self.lock.unlink()
+        finally:
+            with suppress(OSError):  # A run that was refused leaves no empty folder behind.
+                for folder in missing:
+                    folder.rmdir()
 
     def checkpoints(self) -> list[Path]:
-        """Oldest first. Only an unfinished run has any."""
-        found = (path for path in self.path.glob("checkpoint-*") if path.name.partition("-")[2].isdecimal())
-        return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
+        """Ours, oldest first. Only an unfinished run has any."""
+        steps = {path: found for path in self.path.glob("checkpoint-*") if (found := CHECKPOINT.fullmatch(path.name))}
+        ours = [path for path in steps if (path / STATE_FILE).is_file() or RECORD_FILE in own_files_in(path)]
+        return sorted(ours, key=lambda path: int(steps[path][1]))
 
     def earlier_run(self, *, resume: bool, overwrite: bool) -> Path | None:
         """The checkpoint or finished run to resume, if any. Refuses a folder that may not be written."""
         if resume and overwrite:
             raise UserError("`resume=True` continues a run and `overwrite=True` replaces it. Give one of them.")
-        self._require_writable()
-        checkpoints, files = self.checkpoints(), model_files(self.path)
-        if overwrite or not (checkpoints or files):
+        checkpoints, files = self.checkpoints(), self._replaceable()
+        if resume and not checkpoints and RECORD_FILE in files:
+            return self.path
+        if not (resume and checkpoints):  # A run that has begun goes on, and asks for the names when it needs them.
+            self._require_free(NEEDED_NAMES, files)
+        if overwrite or not (checkpoints or files - FORMAT_1_CODE.keys()):
             return None
-        latest = checkpoints[-1] if checkpoints else self.path
-        is_ours = (latest / RECORD_FILE).is_file()
-        if resume and is_ours:
-            return latest
-        if checkpoints and is_ours:
+        if checkpoints and resume:
+            return checkpoints[-1]
+        if checkpoints:
             raise UserError(
                 f"{self.path} holds an unfinished run. Add `resume=True` to go on, or `overwrite=True` to restart."
             )
-        held = "a model" if self.path / "config.json" in files else (checkpoints + files)[0].name
+        held = "a model" if "config.json" in files else min(files)
         problem = "but no run to resume" if resume else "which training would replace"
         raise UserError(f"{self.path} already holds {held}, {problem}. Choose another `out`, or use `overwrite=True`.")
-
-    def _require_writable(self) -> None:
-        nearest = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))
-        try:
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Choose another `out`.") from None
 
     @contextmanager
     def new_checkpoint(self, step: int) -> Iterator[Path]:
         """A folder to fill. It gets its name only when it is whole, and the earlier checkpoint goes after that."""
-        with self._explaining_failure(), staged_folder(self.path / f"checkpoint-{step}", self.scratch) as staged:
+        final = self.path / f"checkpoint-{step}"
+        final = final.with_name(f"{final.name}-vanilla") if os.path.lexists(final) else final
+        with self._explaining_failure(), staged_folder(final, self.scratch) as staged:
             yield staged
         self.remove_checkpoints(keep=1)
 
     @contextmanager
     def new_model(self) -> Iterator[Path]:
         """A folder to fill with the finished model. The last checkpoint stays until all its files are in place."""
-        with self._explaining_failure(), staged_folder(self.path, self.scratch, model_files(self.path)) as staged:
+        old = self._replaceable()
+        with self._explaining_failure(), staged_folder(self.path, self.scratch, old) as staged:
             yield staged
+            new = {path.relative_to(staged).as_posix() for path in staged.rglob("*") if path.is_file()}
+            self._require_free(new, old, "Move it away, and finish the run with `resume=True`.")
+            if is_unsigned_card(card := self.path / CARD_FILE):
+                set_aside(card)
+            self.journal.write_text("\n".join(sorted(old | new)), encoding="utf-8")
+        self.journal.unlink()
         self.remove_checkpoints()
+
+    def _replaceable(self) -> set[str]:
+        names = own_files_in(self.path)
+        if self.journal.is_file():
+            listed = self.journal.read_text(encoding="utf-8").splitlines()
+            names |= {name for name in listed if INSIDE.fullmatch(name)} - {CARD_FILE}
+        if is_unedited_card(card := self.path / CARD_FILE) or is_unsigned_card(card):
+            names.add(CARD_FILE)
+        return {name for name in names if (self.path / name).is_file()}
+
+    def _require_free(
+        self, needed: Iterable[str], own: set[str], remedy: str = "Move it, or choose another `out`."
+    ) -> None:
+        if taken := sorted(name for name in needed if name not in own and os.path.lexists(self.path / name)):
+            raise UserError(
+                f"The model needs the name {' and '.join(taken)} in {self.path}. This package did not write what is "
+                f"there, or it has been edited since, so it is never replaced. {remedy}"
+            )
 
     def remove_checkpoints(self, keep: int = 0) -> None:
         checkpoints = self.checkpoints()

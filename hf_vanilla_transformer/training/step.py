@@ -49,8 +49,8 @@ class Learner:
         """Learns from these rows, after `done` earlier steps, and returns their mean loss."""
         settings, accelerator = self.settings, self.accelerator
         # The rows are dealt out to the processes, and within one to as many forward passes as its memory needs.
-        processes = accelerator.num_processes
-        shares = processes * math.ceil(settings.batch_tokens / processes / settings.pass_tokens)
+        processes, tokens = accelerator.num_processes, min(settings.batch_tokens, 2 * data.padded_size(rows))
+        shares = processes * math.ceil(tokens / processes / settings.pass_tokens)
         own_shares = range(accelerator.process_index, shares, processes)
         batches = [send_to_device(data.batch(rows[share::shares]), accelerator.device) for share in own_shares]
         label_count = accelerator.reduce(sum((batch["labels"] != IGNORED).sum() for batch in batches), "sum")

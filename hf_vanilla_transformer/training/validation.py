@@ -11,6 +11,7 @@ from ..paper.loss import IGNORED
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import Scores
+from .recipe import Settings
 
 BATCH_TOKENS = 2048
 
@@ -21,20 +22,20 @@ def validation_score(scores: Scores) -> tuple[float, float]:
 
 
 class Validation:
-    def __init__(self, loaded: LoadedModel, part: Part, max_length: int) -> None:
-        self.loaded, self.task = loaded, TASKS[loaded.task]
+    def __init__(self, loaded: LoadedModel, part: Part, settings: Settings) -> None:
+        self.loaded, self.task, self.tokenize = loaded, TASKS[loaded.task], settings.tokenize
         self.whole, self.quick = part, part.at_most(self.task.quick_rows)
-        encoded = self.task.encode(loaded, self.quick, max_length)
+        encoded = self.task.encode(loaded, self.quick, settings.max_length)
         self.batches = [data.batch(rows) for data, rows in TokenBatches(encoded, BATCH_TOKENS, seed=0).epoch(0)]
 
     def quick_scores(self) -> Scores:
         """For comparing weights: the loss, and scores on a bounded share of the rows, by greedy search."""
-        scores = self.task.validation_scores(self.loaded, self.quick, quick=True)
+        scores = self.task.validation_scores(self.loaded, self.quick, quick=True, tokenize=self.tokenize)
         return {"loss": self.loss(), **{name: value for name, value in scores.items() if isinstance(value, float)}}
 
     def full_scores(self) -> Scores:
         """As `evaluate` would give them."""
-        return self.task.validation_scores(self.loaded, self.whole, quick=False)
+        return self.task.validation_scores(self.loaded, self.whole, quick=False, tokenize=self.tokenize)
 
     def samples(self) -> list[tuple[str, str]]:
         return self.task.samples(self.loaded, self.quick)

@@ -6,6 +6,7 @@ import string
 
 import pytest
 import torch
+from datasets import Dataset
 from safetensors.torch import load_file, save_file
 from transformers import (
     AutoModelForSeq2SeqLM,
@@ -19,7 +20,7 @@ from transformers import (
     pipeline,
 )
 
-from hf_vanilla_transformer import UserError, load
+from hf_vanilla_transformer import UserError, load, train, translate
 from hf_vanilla_transformer.convert.exporting import export_model
 from hf_vanilla_transformer.convert.importing import convert_checkpoint
 
@@ -64,6 +65,7 @@ def converted(original, tmp_path):
         (marian, dict(activation_function="gelu", scale_embedding=False, **sizes(15, 8, 3, 3, 2))),
         (marian, dict(share_encoder_decoder_embeddings=False, decoder_vocab_size=44, **sizes(32, 16, 4, 1, 2))),
         (marian, dict(share_encoder_decoder_embeddings=False, tie_word_embeddings=False, activation_function="silu")),
+        (marian, dict(decoder_ffn_dim=8)),
         (fsmt, {}),
         (fsmt, dict(tie_word_embeddings=True, **sizes(32, 16, 4, 2, 1))),
         (fsmt, dict(target_size=44, scale_embedding=False, **sizes(18, 8, 2, 1, 3))),
@@ -148,11 +150,42 @@ def test_a_folder_from_early_releases_of_transformers(tmp_path, search):
     assert model.generation_config.num_beams == search.get("num_beams")
 
 
+@pytest.mark.parametrize("is_joint", [True, False], ids=["en-de", "en-ru"])
+def test_a_folder_laid_out_as_the_wmt19_models(tmp_path, pairs, is_joint):
+    """Two feed-forward widths, no position tables, and only config.json to name the start token."""
+    small, tokenizer = fsmt_with_tokenizer(tmp_path, pairs, separate=not is_joint)
+    vocabularies = small.config.src_vocab_size, small.config.tgt_vocab_size
+    original = fsmt(*vocabularies, encoder_ffn_dim=48, tie_word_embeddings=is_joint)
+    tokenizer.save_pretrained(source := tmp_path / "wmt19")
+    tensors = {name: tensor for name, tensor in original.state_dict().items() if "embed_positions" not in name}
+    torch.save(tensors, source / "pytorch_model.bin")
+    decoder = {"bos_token_id": 2, "model_type": "fsmt_decoder", "vocab_size": vocabularies[1]}
+    search = dict(num_beams=5, length_penalty=1.1, early_stopping=False, max_length=9, decoder_start_token_id=2)
+    (source / "config.json").write_text(json.dumps(original.config.to_dict() | search | {"decoder": decoder}))
+
+    folder = convert_checkpoint(source, tmp_path / "out")
+    model, batch = load(folder).model, random_batch(*vocabularies, pad=1)
+    assert (model.config.d_ff, model.config.decoder_d_ff) == (48, 24)
+    assert_agree(model(**batch).logits, original(**batch, use_cache=False).logits, batch["decoder_attention_mask"])
+    inputs, no_padding = tokenizer("twenty one", return_tensors="pt"), dict(suppress_tokens=[1])
+    assert torch.equal(model.generate(**inputs, **no_padding), original.generate(**inputs, **search, **no_padding))
+    export_model(folder, tmp_path / "exported")
+
+
+def test_fine_tuning_reads_targets_with_the_target_vocabulary(tmp_path, pairs):
+    original, tokenizer = fsmt_with_tokenizer(tmp_path, pairs, separate=True)
+    original.generation_config.update(max_length=12)
+    tokenizer.save_pretrained(tmp_path / "original")
+    data = Dataset.from_list([{"source": english, "target": "A B"} for english, _ in pairs[:40]])
+    settings = dict(init_from=converted(original, tmp_path), max_steps=40, learning_rate=0.03, robust=False)
+    train("translation", data, tmp_path / "tuned", **settings)
+    assert translate(tmp_path / "tuned", ["twenty one"], beams=1) == ["A B"]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         (dict(decoder_attention_heads=4), "encoder_attention_heads=2 and decoder_attention_heads=4"),
-        (dict(decoder_ffn_dim=8), "encoder_ffn_dim=24 and decoder_ffn_dim=8"),
         (dict(activation_function="gelu_new"), "activation_function='gelu_new'"),
     ],
 )

@@ -3,8 +3,9 @@
 import csv
 from unicodedata import normalize
 
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_vanilla_transformer.data.examples import read_examples
@@ -36,13 +37,21 @@ def test_a_saved_file_reads_as_the_clean_one(tmp_path, form):
     assert read(write(tmp_path / "a.csv", SAVED[form])) == ROWS
 
 
-cells = (st.text('ab가 ,;\t"', max_size=8) | st.text('a "\n', max_size=8)).map(lambda text: f"x{text}x")
+PIECES = ["a", "가", " ", ",", ";", "|", "\t", '"', '""', "\n", "1,200", "'", "\\"]
+cells = st.lists(st.sampled_from(PIECES), max_size=8).map("".join).map(str.strip).filter(bool)
+tables = st.lists(st.tuples(cells, st.sampled_from(["neg", "0", "a b"]), cells | st.just("")), min_size=1, max_size=6)
+QUOTING = [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]
 
 
-@given(st.lists(st.tuples(cells, st.sampled_from("01")), min_size=1), st.sampled_from(",;\t"))
-def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter):
-    path = write(tmp_path_factory.mktemp("csv") / "a.csv", delimited([HEADER, *rows], delimiter=delimiter))
-    assert read(path) == rows
+@settings(max_examples=300)
+@given(tables, st.sampled_from(",;|\t"), st.sampled_from(QUOTING), st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_what_csv_or_pandas_writes_comes_back(tmp_path_factory, rows, delimiter, quoting, ending, by_pandas):
+    path, header = tmp_path_factory.getbasetemp() / "written.csv", [*HEADER, "note"]
+    if by_pandas:
+        pd.DataFrame(rows, columns=header).to_csv(path, sep=delimiter, quoting=quoting, lineterminator=ending)
+    else:
+        write(path, delimited([header, *rows], delimiter=delimiter, quoting=quoting, lineterminator=ending))
+    assert read(path) == [row[:2] for row in rows]
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -51,8 +60,6 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
     [
         ['"never closed', "b", "c"],
         ['"one', "b", '"two', "d"],
-        ['"opens', "b", 'closes"', "d"],
-        ['"opens', "b", "c", 'closes"', "e"],
         ['a"'] * 3 + ['"b'] * 3,
         ['"Hi" he said', 'a 5" nail', "c"],
     ],
@@ -62,30 +69,21 @@ def test_a_stray_quotation_mark_swallows_no_rows(tmp_path, delimiter, texts):
     assert read(write(tmp_path / "a.txt", "\n".join(map(delimiter.join, [HEADER, *rows])))) == rows
 
 
-def test_stray_marks_around_a_row_with_no_label(tmp_path):
-    examples = read_examples("classification", write(tmp_path / "a.csv", 'text,label\n"a,0\nb\nc,1\nd",0\n'))
-    assert rows_of(examples) == [('"a', "0"), ("c", "1"), ('d"', "0")]
-    assert examples.skipped == {"with no label": 1}
+def test_a_row_is_followed_through_only_so_many_marked_lines(tmp_path):
+    assert read(write(tmp_path / "a.csv", "text,label\n" + 'a","b\n' * 200)) == [('a"', '"b')] * 200
 
 
-def test_marks_that_reopen_on_every_line(tmp_path):
-    assert read(write(tmp_path / "a.csv", "text,label\n" + 'a","b\n' * 200 + 'c",d'))[:150] == [('a"', '"b')] * 150
-
-
-def test_a_file_that_quotes_well_is_trusted_over_three_lines(tmp_path):
-    rows = [("Yes, sir", "0"), ("설,추석\n재미,감동\n최고", "1")]
-    assert read(write(tmp_path / "a.csv", delimited([HEADER, *rows]))) == rows
-
-
-def test_stray_marks_on_neighbouring_rows(tmp_path, caplog):
+def test_two_stray_marks_make_a_valid_cell_and_get_a_warning(tmp_path, caplog):
     path = write(tmp_path / "a.csv", 'text,label\n"I came.,0\nI saw.",1\nc,0\n')
-    assert read(path) == [('"I came.', "0"), ('I saw."', "1"), ("c", "0")]
-    assert "not as one quoted cell" in caplog.text
+    assert read(path) == [("I came.,0\nI saw.", "1"), ("c", "0")]
+    assert 'If each is a row, add `quoting="none"`' in caplog.text
+    assert read(path, quoting="none") == [('"I came.', "0"), ('I saw."', "1"), ("c", "0")]
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize(
-    "text", ["Well, one\n\nand two", "Dear Tom,\nno", "1,000원\n비싸요", "싫어;\n정말", "a,b\nc\nd"]
+    "text",
+    ["Well, one\n\nand two", "Dear Tom,\nno", "1,000원\n비싸요", "싫어;\n정말", "Paid 1,200\nWorth 1,000\nToo much"],
 )
 def test_a_quoted_cell_may_span_lines(tmp_path, delimiter, text):
     rows = [(text, "0"), ("b", "1")]
@@ -109,3 +107,17 @@ def test_commas_in_every_row_do_not_outvote_tabs(tmp_path):
     path = write(tmp_path / "a.tsv", "7\t좋다\t1,2,3,4\n8\t싫다\t0,5,6,7\n")
     rows = read(path, header=False, text_columns=2, label_column=3, label_separator=",")
     assert rows == [("좋다", ["1", "2", "3", "4"]), ("싫다", ["0", "5", "6", "7"])]
+
+
+def test_the_delimiter_and_the_quoting_can_be_given(tmp_path):
+    assert read(write(tmp_path / "a.csv", "text^label\na,b;c^0\n"), delimiter="^") == [("a,b;c", "0")]
+    path = write(tmp_path / "a.tsv", 'text\tlabel\n"Why?"\t0\nb\t1\nc\t1\n')
+    assert read(path, quoting="csv", delimiter="tab")[0] == ("Why?", "0")
+    assert read(path, quoting="none")[0] == ('"Why?"', "0")
+
+
+@pytest.mark.parametrize("row", ["bad, very bad,neg,", "bad, very bad,neg,x", "bad,neg,,"])
+def test_a_row_with_too_many_cells_is_skipped(tmp_path, row):
+    examples = read_examples("classification", write(tmp_path / "a.csv", f"text,label,note\ngood,pos,\n{row}\n"))
+    assert rows_of(examples) == [("good", "pos")]
+    assert examples.skipped == {"with more cells than the table has columns": 1}

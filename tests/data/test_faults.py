@@ -15,6 +15,7 @@ from hf_vanilla_transformer.errors import UserError
 from .writing import read, write
 
 GOOD = "text,label\n좋아,0\n"
+SUBTITLES = "1\n00:00:01,000 --> 00:00:04,000\nHello.\n"
 
 
 def zipped(*names):
@@ -54,6 +55,18 @@ FAULTS = [
     ({"a": "1\n", "b": "1\n"}, "--where x=1", "have no columns"),
     ({"a": "1\n", "b": "1\n", "c": "1\n"}, "", "Got 3 files"),
     ({"a.csv": GOOD, "b.csv": GOOD}, "", "a.csv is a table"),
+    ({"a.txt": GOOD, "b.txt": GOOD}, "", "both look like tables"),
+    ({"a.txt": "1\tGo.\n2\tRun.\n", "b.txt": "1\tGeh.\n2\tLauf.\n"}, "", "add --delimiter none"),
+    ({"a.srt": SUBTITLES, "b.srt": SUBTITLES}, "", "a.srt holds subtitles"),
+    ({"a": "WEBVTT\n\n00:01.000 --> 00:04.000\nHi\n", "b": "1\n2\n3\n4\n"}, "", "a holds subtitles"),
+    ({"a.txt": "__label__pos good film, loved it\n__label__neg dull, long\n"}, "", "fastText"),
+    ({"a.csv": GOOD}, "--sheet one", "no workbook"),
+    ({"a.csv": GOOD}, "--delimiter ::", "--delimiter takes one character"),
+    *(({"a.csv": GOOD.encode(name)}, "", "with --encoding") for name in ("utf-16-le", "utf-16-be")),
+    ({"a.csv": "text,label\na,0\n".encode("utf-16-le")}, "", "with --encoding"),
+    ({"a.csv": GOOD.encode("utf-16-le")}, "--encoding utf-16", "utf-16-le"),
+    ({"a.csv": GOOD.encode() * 5000 + b"caf\xe9,0\n"}, "", "not utf-8 text at line 10,001"),
+    ({"a.json": b'[{"text": "a", "label": 0},\n\n{"text": "\xe9", "label": 0}]'}, "", "not utf-8 text at line 3"),
     ({"a.en": "One.\nTwo.\n"}, "", "needs a second file"),
     ({"a.csv": None}, "", "no file a.csv"),
     ({".": None}, "", "is a folder"),

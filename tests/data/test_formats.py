@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import datasets
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -26,6 +27,8 @@ TEXTS = {
     "array.json": json.dumps(RECORDS, indent=2, ensure_ascii=False),
     "lines.json": FRAME.to_json(orient="records", lines=True),
     "pandas.json": FRAME.to_json(),
+    **{f"{orient}.json": FRAME.to_json(orient=orient) for orient in ("split", "index", "table")},
+    **{f"named-{orient}.json": FRAME.set_axis([*"vwxyz"]).to_json(orient=orient) for orient in ("columns", "index")},
     "columns.json": json.dumps(FRAME.to_dict("list")),
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
 }
@@ -139,3 +142,21 @@ def test_a_json_error_names_its_line(tmp_path):
 def test_more_rows_than_a_batch(tmp_path):
     rows = [(f"text {i}", str(i % 7)) for i in range(25_000)]
     assert read(write(tmp_path / "a.csv", delimited([HEADER, *rows]))) == rows
+
+
+def test_a_sheet_can_be_named(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", train=[HEADER, *ROWS[:2]], test=[HEADER, *ROWS[2:]])
+    assert read(path, sheet="Test") == ROWS[2:]
+    with pytest.raises(UserError, match=r"no sheet 'valid'\. Give `sheet` one of 'train', 'test'"):
+        read(path, sheet="valid")
+
+
+def test_a_stray_cell_far_from_the_data_is_refused(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "a.xlsx", data=[HEADER, *ROWS]))
+    book["data"]["Z1048576"].number_format = "0.0"  # A format alone costs nothing.
+    book.save(path)
+    assert read(path) == ROWS
+    book["data"]["Z1048576"] = "x"
+    book.save(path)
+    with pytest.raises(UserError, match="reaches row 1,048,576 and column 26, and the limit"):
+        read(path)

@@ -1,10 +1,10 @@
-"""Mistakes that are refused before training, and what is never lost."""
+"""Mistakes that are refused before training."""
 
 import shutil
 
 import pytest
 
-from .conftest import weights, write_csv
+from .conftest import write_csv
 
 
 @pytest.fixture
@@ -39,6 +39,11 @@ def files(tmp_path, monkeypatch, pairs_file, labels_file, classifier_folder):
         ("translation --train pairs.csv --dropout 1", ["--dropout"]),
         ("translation --train pairs.csv --learning-rate nan", ["--learning-rate"]),
         ("translation --train pairs.csv --vocab-size 100", ["--vocab-size", "259"]),
+        ("translation --train pairs.csv --vocab-size 10000000000", ["--vocab-size", "limit is 1,000,000"]),
+        ("translation --train pairs.csv --batch-tokens 10000000000", ["--batch-tokens", "limit is 10,000,000"]),
+        ("translation --train pairs.csv --tokenize klingon", ["--tokenize", "klingon"]),
+        ("classification --train sizes.csv --text-column label --label-column text", ["swapped"]),
+        ("classification --train pairs.csv --text-column source --label-column target", ["a class of its own"]),
         ("translation --train pairs.csv --max-length 6000", ["6000", "5000"]),
         ("translation --train pairs.csv --private", ["--push-to-hub"]),
         ("translation --train pairs.csv --push-to-hub a/b/c", ["a/b/c"]),
@@ -49,27 +54,3 @@ def test_a_mistake_gets_one_message_and_writes_nothing(command, tmp_path, flags,
     [message] = command("train", "--out", "model", *flags.split(), status=1).err.splitlines()
     assert all(text in message for text in named)
     assert not (tmp_path / "model").exists()
-
-
-def test_a_model_is_replaced_only_when_asked_and_only_by_a_finished_one(
-    command, tmp_path, labels_file, translator_folder
-):
-    out = shutil.copytree(translator_folder, tmp_path / "model")
-    (out / "notes.txt").write_text("mine")
-    original = (out / "model.safetensors").read_bytes()
-    train = ["train", "classification", "--train", labels_file, "--out", out, "--init-from", out, "--max-steps", 2]
-    assert "--overwrite" in command(*train, status=1).err
-    assert "no run to resume" in command(*train, "--resume", status=1).err
-    assert "NaN" in command(*train, "--overwrite", "--learning-rate", 1e30, status=1).err
-    assert (out / "model.safetensors").read_bytes() == original
-
-    command(*train, "--overwrite")
-    assert "classifier.weight" in weights(out)
-    assert not (out / "generation_config.json").exists()
-    assert (out / "notes.txt").read_text() == "mine"
-
-
-@pytest.mark.parametrize("name", ["README.md", "modeling_vanilla_transformer.py"])
-def test_a_users_own_file_is_not_replaced_unasked(command, tmp_path, labels_file, name):
-    (tmp_path / name).write_text("mine")
-    assert name in command("train", "classification", "--train", labels_file, "--out", tmp_path, status=1).err

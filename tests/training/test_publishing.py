@@ -1,10 +1,16 @@
 """Uploads, by the real client to a stand-in for the Hub."""
 
+import io
 import json
 import shutil
 import subprocess
 import sys
 
+import torch
+
+from hf_vanilla_transformer import convert_checkpoint, load
+
+from ..convert.originals import weights_file
 from ..hub_stand_in import HubStandIn
 
 SERVE_COMMANDS = """
@@ -17,7 +23,8 @@ for line in sys.stdin:
 """
 
 
-def test_a_failed_upload_keeps_the_model_and_the_retry_sends_only_the_model(tmp_path, pairs_file, translator_folder):
+def test_pushing_and_pulling(tmp_path, pairs_file, translator_folder, classifier_folder):
+    """A failed upload keeps the model, a retry sends only the model, and the next model leaves none of it behind."""
     out = tmp_path / "model"
     (out / "old-checkpoint").mkdir(parents=True)
     (out / "old-checkpoint" / "config.json").write_text("{}")
@@ -57,3 +64,19 @@ def test_a_failed_upload_keeps_the_model_and_the_retry_sends_only_the_model(tmp_
         assert command("push", out, "someone/open")[0] == 0
         status, message = command("push", out, "someone/open", "--private")
         assert (status, "is public" in message) == (1, True)
+
+        repo.files |= {"notes.md": b"mine", "attention.py": b"mine"}
+        assert command("push", classifier_folder, "someone/numbers")[0] == 0
+        kept = {"README.md", "notes.md", "attention.py"}
+        assert set(repo.files) == kept | {path.name for path in classifier_folder.iterdir()}
+
+        converted = convert_checkpoint(weights_file("tutorial_seq2seq"), tmp_path / "converted", heads=4)
+        assert command("push", converted, "someone/converted")[0] == 0
+        assert 'model = "someone/converted"' in hub.repos["someone/converted"].files["README.md"].decode()
+
+        # With a .bin file, transformers would look for an open pull request that converts it, and else ask for one.
+        torch.save(load(classifier_folder).model.state_dict(), pickled := io.BytesIO())
+        del repo.files["model.safetensors"]
+        repo.files["pytorch_model.bin"] = pickled.getvalue()
+        assert command("classify", "someone/numbers", tmp_path / "line.txt")[0] == 0
+    assert not [path for path in hub.asked if "discussions" in path or "/commits/" in path]

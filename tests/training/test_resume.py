@@ -83,17 +83,42 @@ def test_a_nan_loss_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, pairs_fi
     assert load(checkpoint, device="cpu").model(torch.tensor([[5, 2]]), labels=torch.tensor([[6, 2]])).loss.isfinite()
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def test_two_machines_with_one_checkpoint_stop_before_either_writes(runs, tmp_path, pairs_file):
+    folders = [shutil.copytree(runs[0] / "ctrl-c", tmp_path / "first"), tmp_path / "second"]
+    before = weights(folders[0] / "checkpoint-5")
+    world = ONE_THREAD | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
+    resume = [sys.executable, "-m", "hf_vanilla_transformer", "train", "translation", "--train", pairs_file, "--resume"]
+    machines = [
+        subprocess.Popen(
+            [*resume, "--device", "cpu", "--out", folder],
+            env=world | {"RANK": str(rank), "LOCAL_RANK": "0"},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for rank, folder in enumerate(folders)
+    ]
+    assert all("do not have the same checkpoint" in machine.communicate(timeout=300)[1] for machine in machines)
+    assert [machine.returncode for machine in machines] == [1, 1]
+    assert os.listdir(tmp_path) == ["first"]
+    assert os.listdir(folders[0]) == ["checkpoint-5"]
+    torch.testing.assert_close(weights(folders[0] / "checkpoint-5"), before, atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("regularisers", ["", "--adversarial-norm 1 --piece-sharing"])
 def test_two_processes_learn_what_one_does(tmp_path, pairs_file, command, regularisers):
     arguments = ["train", "translation", "--train", str(pairs_file), "--device", "cpu", "--precision", "fp32"]
     arguments += "--max-steps 6 --batch-tokens 100 --dropout 0 --subword-dropout 0 --token-dropout 0".split()
     arguments += regularisers.split()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    launcher += [f"--master-port={port}", "-m", "hf_vanilla_transformer"]
+    launcher += [f"--master-port={free_port()}", "-m", "hf_vanilla_transformer"]
+    environment = ONE_THREAD | {"ACCELERATE_MIXED_PRECISION": "bf16"}  # As `accelerate launch` sets it. It must lose.
     two = subprocess.run(
-        [*launcher, *arguments, "--out", tmp_path / "two"], env=ONE_THREAD, capture_output=True, text=True
+        [*launcher, *arguments, "--out", tmp_path / "two"], env=environment, capture_output=True, text=True
     )
     assert two.returncode == 0, two.stderr
     assert two.stderr.count("2 processes") == 1

@@ -129,3 +129,27 @@ def test_the_best_weights_or_the_average_are_kept(
     average = {name: torch.stack([step[name] for step in by_step[-5:]]).mean(dim=0) for name in by_step[0]}
     assert kept in record.kept
     torch.testing.assert_close(Snapshots(load(tmp_path).model).current(), average if kept == "average" else by_step[9])
+
+
+def test_several_files_are_joined_and_their_classes_counted(command, tmp_path):
+    first = write_csv(tmp_path / "a.csv", ["text", "label"], [(f"good {n}", "pos") for n in range(30)])
+    second = write_csv(tmp_path / "b.csv", ["label", "text"], [("neg", f"bad {n}") for n in range(20)])
+    valid = write_csv(tmp_path / "v.csv", ["text", "label"], [("Good 1", "pos"), ("bad 2", "neg"), ("bad 99", "neg")])
+    data = ["--train", first, "--train", second, "--valid", valid]
+    printed = command("train", "classification", *data, "--out", tmp_path / "model", "--max-steps", 1).err
+    assert "pos 30, neg 20" in printed
+    assert "2 of the 3 validation rows also stand in the training data" in printed
+
+
+def test_many_classes_leave_the_record_small(tmp_path, classifier_folder):
+    data = Dataset.from_list([{"text": f"item {n}", "label": str(n % 300)} for n in range(900)])
+    record = train("classification", data, tmp_path, init_from=classifier_folder, max_steps=1, batch_tokens=10**7)
+    assert len(record.scores["confusion"]) == 300
+    assert (tmp_path / "training.json").stat().st_size < 100_000
+
+
+@pytest.mark.parametrize(("given", "used"), [(None, "zh"), ("char", "char")])
+def test_validation_tokenises_by_the_targets_script(tmp_path, translator_folder, given, used):
+    data = Dataset.from_list([{"source": f"cat {n}", "target": "我的猫"} for n in range(10)])
+    record = train("translation", data, tmp_path, init_from=translator_folder, max_steps=1, tokenize=given)
+    assert f"tok:{used}|" in record.scores["signature"]

@@ -11,7 +11,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from ...errors import UserError
+from ...errors import UserError, some
 
 StateDict = dict[str, Tensor]
 
@@ -59,11 +59,6 @@ def renamed(tensors: StateDict, names: Mapping[str, str]) -> StateDict:
         if old_names.setdefault(new, old) != old:
             raise UserError(f"Both {old_names[new]} and {old} would be read as {new}. Keep only one of them.")
     return {new: tensors[old] for new, old in old_names.items()}
-
-
-def some(names: Any, most: int = 8) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def unreadable(file: object, error: Exception) -> UserError:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...data.writing.staging import new_folder
 from ...errors import UserError
+from ...tasks.loaded_model import LoadedModel
 from .card import write_conversion_card
 from .notes import notes_on
 from .settings import config_fields, make_config
@@ -60,9 +61,10 @@ def convert_checkpoint(
         if source.generation_config is not None:
             model.generation_config = source.generation_config
 
-        model.save_pretrained(folder)
-        if tokenizer is not None:
-            tokenizer.save_pretrained(folder)
+        if tokenizer is None:
+            model.save_pretrained(folder)
+        else:
+            LoadedModel(source.layout.task.name, model, tokenizer).save(folder)
         notes = notes_on(source, config, tokenizer, reads, is_joint=writes is reads)
         write_conversion_card(folder, Path(out).resolve().name, model, source.layout, notes)
     summary = f"Converted from the {source.layout.name} layout: {model.num_parameters():,} parameters."

@@ -12,10 +12,11 @@ from safetensors import SafetensorError
 from transformers import FSMTForConditionalGeneration, GenerationConfig, MarianMTModel, PreTrainedConfig
 from transformers.utils import cached_file
 
-from ...errors import UserError
+from ...errors import UserError, some
+from ...inference.checking import read_pretrained, require_fitting_tensors
 from ...text.style import SourceStyle
 from ..extras import import_extra
-from .checkpoints import StateDict, read_state_dict, rename_parts, some, unreadable
+from .checkpoints import StateDict, read_state_dict, rename_parts, unreadable
 from .layouts import FSMT, MARIAN, Layout
 from .weights import recognise
 
@@ -29,6 +30,7 @@ SAME_FIELDS = (
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"),
 )
 ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "swish", "silu": "swish"}
+FAIRSEQ_LEFTOVERS = (".version", ".embed_positions._float_tensor")  # No output depends on them.
 FILE_ENDINGS = (".pt", ".pth", ".bin", ".ckpt", ".tar", ".safetensors")
 
 
@@ -70,12 +72,13 @@ def _open_stock_model(name: str) -> Source:
     if model_type not in STOCK_MODELS:
         raise UserError(f"{name} has model_type {model_type!r}. Only marian and fsmt folders can be converted.")
     layout, model_class, *tokenizer_needs = STOCK_MODELS[model_type]
-    model = _load_model(name, model_class)
+    model, absent = _load_model(name, model_class)
     config = model.config
 
-    for size in ("attention_heads", "ffn_dim"):
-        if (encoder := getattr(config, f"encoder_{size}")) != (decoder := getattr(config, f"decoder_{size}")):
-            raise UserError(f"{name} has encoder_{size}={encoder} and decoder_{size}={decoder}. Ours must be equal.")
+    if (encoder := config.encoder_attention_heads) != (decoder := config.decoder_attention_heads):
+        raise UserError(
+            f"{name} has encoder_attention_heads={encoder} and decoder_attention_heads={decoder}. Ours must be equal."
+        )
     if config.activation_function not in ACTIVATIONS:
         raise UserError(f"{name} has activation_function={config.activation_function!r}. Ours are {some(ACTIVATIONS)}.")
     tokenizer = _load_tokenizer(name, *tokenizer_needs)
@@ -86,10 +89,14 @@ def _open_stock_model(name: str) -> Source:
         languages=_languages(config, tokenizer),
         source_style=asdict(SourceStyle(prose=True, single_sentences=True)),  # Both families learn single sentences.
     )
-    tensors = model.state_dict()
+    settings["max_position_embeddings"] = config.max_position_embeddings
+    tensors = {name: tensor for name, tensor in model.state_dict().items() if name not in absent}
     if layout is MARIAN:
         tensors.pop("model.shared.weight", None)  # A third name for the two embeddings.
         tensors["final_logits_bias"] = tensors["final_logits_bias"].flatten()
+    for token in ("decoder_start_token_id", "eos_token_id", "pad_token_id"):  # Early folders have only config.json.
+        if getattr(model.generation_config, token) is None:
+            setattr(model.generation_config, token, getattr(config, token))
     model.generation_config._from_model_config = False  # Or transformers may rebuild it from our config.
     return Source(layout, tensors, settings, tokenizer, model.generation_config)
 
@@ -102,23 +109,19 @@ def _languages(config: Any, tokenizer: Any) -> list[str] | None:
     return list(codes) if len(codes) == 2 and all(isinstance(code, str) for code in codes) else None
 
 
-def _load_model(name: str, model_class: Any) -> Any:
+def _load_model(name: str, model_class: Any) -> tuple[Any, set[str]]:
+    """The model, and the position tables that its files leave out, since they can be computed."""
     try:
-        model, report = model_class.from_pretrained(
-            name, dtype=torch.float32, weights_only=True, output_loading_info=True, ignore_mismatched_sizes=True
-        )
+        model, report = read_pretrained(model_class, name, dtype=torch.float32, weights_only=True)
     except (pickle.UnpicklingError, SafetensorError, EOFError) as error:
         raise unreadable(f"The weights file in {name}", error) from error
     except Exception as error:  # A faulty config or a damaged pickle can raise anything.
         raise UserError(f"The model in {name} does not load: {error} Copy or download it again.") from error
-    faults = {
-        "Missing": report["missing_keys"],
-        "Left over": report["unexpected_keys"],
-        "Of the wrong shape": [mismatch[0] for mismatch in report["mismatched_keys"]],
-    }
-    if problems := [f"{what}: {some(sorted(names))}." for what, names in faults.items() if names]:
-        raise UserError(f"The tensors in {name} do not fit its config.json. {' '.join(problems)} Save the model again.")
-    return model
+    absent = {key for key in report["missing_keys"] if ".embed_positions." in key}
+    report["missing_keys"] = set(report["missing_keys"]) - absent
+    report["unexpected_keys"] = [key for key in report["unexpected_keys"] if not key.endswith(FAIRSEQ_LEFTOVERS)]
+    require_fitting_tensors(name, report)
+    return model, absent
 
 
 def _load_tokenizer(name: str, class_name: str, file: str, library: str) -> Any:

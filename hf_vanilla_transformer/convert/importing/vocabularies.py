@@ -23,7 +23,7 @@ def read_vocabulary(path: str | os.PathLike, rows: int, encoding: str) -> tuple[
         if file.ending != ".json":
             return _split_at_spaces(_tokens_in_lines(list(file.lines()), rows), file.name), {}
         with file.text() as stream:
-            text = stream.read()
+            file.require_decoded(text := stream.read())
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:

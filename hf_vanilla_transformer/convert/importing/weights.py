@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...errors import UserError
+from ...errors import UserError, some
 from ...model.configuration import CHOICES, VanillaTransformerConfig
 from ...model.embeddings import PositionalEncoding
 from ...model.pretrained import VanillaTransformerPreTrainedModel
-from .checkpoints import StateDict, renamed, some
+from .checkpoints import StateDict, renamed
 from .layouts import LAYOUTS, Layout
 
 SOURCE, TARGET = (f"model.{stack}.embed_tokens.weight" for stack in ("encoder", "decoder"))
@@ -59,7 +59,9 @@ def read_sizes(tensors: StateDict, layout: Layout) -> dict[str, Any]:
         return sizes | dict(decoder_layers=0, num_labels=len(matrix("classifier.weight")))
     target = matrix(TARGET)
     shared = torch.equal(source, target)
+    decoder_d_ff = len(matrix("model.decoder.layers.0.feed_forward.fc1.weight"))
     return sizes | dict(
+        decoder_d_ff=None if decoder_d_ff == sizes["d_ff"] else decoder_d_ff,
         decoder_layers=max(depth("decoder"), 1),
         decoder_vocab_size=None if shared else len(target),
         share_encoder_decoder_embeddings=shared,
@@ -106,7 +108,7 @@ def build_model(
         if tensor.shape != shape:
             raise UserError(
                 f"{theirs} has shape {tuple(tensor.shape)}, but the other tensors call for {shape}. "
-                "Every layer must have the same d_model and d_ff."
+                "Every layer must have the same d_model, and within a stack the same d_ff."
             )
         if packed:
             tensor = tensor.chunk(3)["qkv".index(packed[1])]

@@ -2,16 +2,30 @@
 
 import os
 from collections.abc import Iterator
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from ...errors import UserError
+from ..columns import Columns
 from .cells import Row
 from .files import empty, open_file
+from .lookalikes import SAMPLE_LINES, are_both_tables, refuse_other_formats
 from .tables import TABLE_ENDINGS
 
+ONE_AT_A_TIME = "Two files side by side are paired line by line. To use several tables, give each as data of its own."
 
-def read_aligned(first: str | os.PathLike, second: str | os.PathLike, encoding: str) -> Iterator[Row]:
-    pairs = zip_longest(_lines(first, encoding), _lines(second, encoding))
+
+def read_aligned(first: str | os.PathLike, second: str | os.PathLike, columns: Columns) -> Iterator[Row]:
+    sides = [_lines(path, columns.encoding) for path in (first, second)]
+    tops = [list(islice(lines, SAMPLE_LINES)) for lines in sides]
+    if columns.delimiter != "none":
+        for path, top in zip((first, second), tops, strict=True):
+            refuse_other_formats(str(path), top)
+        if are_both_tables(*tops):
+            raise UserError(
+                f"{first} and {second} both look like tables. {ONE_AT_A_TIME} "
+                'If each line is one text after all, add `delimiter="none"`.'
+            )
+    pairs = zip_longest(*map(chain, tops, sides))
     for whole, pair in enumerate(pairs):
         if None not in pair:
             yield pair
@@ -31,7 +45,7 @@ def read_aligned(first: str | os.PathLike, second: str | os.PathLike, encoding: 
 def _lines(path: str | os.PathLike, encoding: str) -> Iterator[str]:
     with open_file(path, encoding) as file:
         if file.ending in TABLE_ENDINGS:
-            raise UserError(f"{path} is a table. Give one table file, or two plain text files with matching lines.")
+            raise UserError(f"{path} is a table. {ONE_AT_A_TIME}")
         lines = file.lines()
         if (first := next(lines, None)) is None:
             raise empty(path)

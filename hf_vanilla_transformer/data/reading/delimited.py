@@ -1,4 +1,4 @@
-"""CSV and its relatives, as people save them: any common delimiter, with or without quoting."""
+"""CSV and its relatives. A valid file reads exactly as `csv.reader` reads it."""
 
 import csv
 import logging
@@ -9,58 +9,74 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from .files import MAX_LINE_LENGTH
+from ..columns import Columns
+from .files import MAX_LINE_LENGTH, File
 from .header import HEADER_SEARCH_ROWS, names_all, usual_width
 
 logger = logging.getLogger(__name__)
 
-DELIMITERS = "\t,;|"  # A tie goes to the earlier: prose has commas, but hardly any tabs.
+# A tie goes to the earlier, or in a .csv file to the comma: prose has commas, but hardly any tabs.
+DELIMITERS = "\t,;|"
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')  # Of a tab-separated file.
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     """What a delimiter makes of a file's first lines."""
 
     delimiter: str
     width: int = 0
-    cells: Set[str] = frozenset()
-    fit: tuple[bool, int] = (False, 0)  # Whether it reveals the header, and how many rows it cuts to `width`.
+    is_spaced: bool = False  # Its header has a space after every delimiter, as in: "text", "label".
+    fit: tuple[bool, int] = (False, 0)  # Whether it reveals the header, and how many lines are in rows of `width`.
 
 
-def read_delimited(lines: Iterator[str], wanted: Set[str], *, lookahead: int) -> Iterator[list[str]]:
+def read_delimited(
+    file: File, lines: Iterator[str], columns: Columns, wanted: Set[str], *, lookahead: int
+) -> Iterator[list[str]]:
     """The rows of a file, whose dialect must show within `lookahead` lines. `wanted` are names in its header."""
+    if columns.delimiter == "none":
+        yield from ([line] for line in lines)
+        return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
     top = list(islice(lines, min(lookahead, HEADER_SEARCH_ROWS)))
-    layout = max((_lay_out(top, delimiter, wanted) for delimiter in DELIMITERS), key=lambda layout: layout.fit)
-    lines, delimiter = chain(top, lines), layout.delimiter
+    candidates = columns.delimiter or ("," if file.ending == ".csv" else "") + DELIMITERS
+    dialect = max((_try(top, each, wanted, columns.quoting) for each in candidates), key=lambda each: each.fit)
+    lines, delimiter = chain(top, lines), dialect.delimiter
     for plain_lines, line in enumerate(lines):
-        if '"' not in line:
+        if '"' not in line or columns.quoting == "none":
             yield _cut(line, delimiter)
             continue
         # The first quotation mark may come late, as in a corpus that is sorted by length.
         sample = [line, *islice(lines, lookahead - 1)]
-        quoting = delimiter != "\t" or _tabs_are_quoted(sample, plain_lines)
         rest = chain(sample, lines)
-        yield from _split(rest, layout) if quoting else (_cut(line, delimiter) for line in rest)
+        if columns.quoting or delimiter != "\t" or _tabs_are_quoted(sample, plain_lines):
+            yield from _warning_of_swallowed_rows(_split(rest, dialect), dialect, file.name, not columns.quoting)
+        else:
+            yield from (_cut(line, delimiter) for line in rest)
 
 
-def _lay_out(lines: list[str], delimiter: str, wanted: Set[str]) -> Layout:
-    rows = list(_split(lines, Layout(delimiter)))
+def _try(lines: list[str], delimiter: str, wanted: Set[str], quoting: str | None) -> Dialect:
+    first = next(filter(str.strip, lines), "")
+    is_spaced = bool(wanted) and delimiter != "\t" and 0 < first.count(delimiter) == first.count(f"{delimiter} ")
+    split = _split(lines, Dialect(delimiter, is_spaced=is_spaced))
+    rows = [_cut(line, delimiter) for line in lines] if quoting == "none" else list(split)
     header = next((row for row in rows if names_all(row, wanted)), None)
     width = len(header) if header else usual_width(rows)
-    even_rows = sum(len(row) == width for row in rows) if header or width > 1 else 0
-    return Layout(delimiter, width, {cell for row in rows for cell in row if cell}, (header is not None, even_rows))
+    even = [row for row in rows if len(row) == width] if header or width > 1 else []
+    even_lines = sum(1 + "".join(row).count("\n") for row in even)
+    return Dialect(delimiter, width, is_spaced and header == next(filter(any, rows), None), (bool(header), even_lines))
 
 
 def _tabs_are_quoted(lines: list[str], plain_lines: int) -> bool:
     """Excel and pandas quote tab-separated cells, but most corpora do not: there, "a whole cell" keeps its marks."""
     text = "\n".join(lines)
     cells, rest = QUOTED_CELL.findall(text), QUOTED_CELL.sub("", text)
-    reasons = '\t\n"' if "," in rest else '\t\n",'  # Excel also quotes every cell that has a comma.
+    reasons = '\t\r\n"' if "," in rest else '\t\r\n",'  # Excel also quotes every cell that has a comma.
     quotes_all = 2 * sum('"' in line for line in lines) > plain_lines + len(lines)  # As R does.
-    explained = sum(quotes_all or any(reason in cell[1:-1] for reason in reasons) for cell in cells)
-    return explained > len(cells) - explained + sum('"' in line for line in rest.split("\n"))
+    explained = sum(quotes_all or cell == '""' or any(each in cell[1:-1] for each in reasons) for cell in cells)
+    stray = sum('"' in line for line in rest.split("\n"))
+    is_a_programs = not stray and any(each in cell[1:-1] for cell in cells for each in '\t\n"')
+    return is_a_programs or explained > len(cells) - explained + stray
 
 
 def _cut(line: str, delimiter: str) -> list[str]:
@@ -68,15 +84,15 @@ def _cut(line: str, delimiter: str) -> list[str]:
     return line.split(delimiter) if len(line) <= MAX_LINE_LENGTH else [line]
 
 
-def _split(lines: Iterable[str], layout: Layout) -> Iterator[list[str]]:
+def _split(lines: Iterable[str], dialect: Dialect) -> Iterator[list[str]]:
     """CSV's rules wherever a row follows them. Elsewhere a quotation mark is text, and its row is one line."""
-    lines, delimiter = iter(lines), layout.delimiter
+    lines, delimiter = iter(lines), dialect.delimiter
     put_back: deque[str] = deque()
     taken: list[str] = []
 
     def take() -> Iterator[str]:
         marked_lines = 0  # A row's cells open and close only so often. Reading on would take quadratic time.
-        while marked_lines <= 2 * max(layout.width, 10):
+        while marked_lines <= 2 * max(dialect.width, 50):
             if (line := put_back.popleft() if put_back else next(lines, None)) is None:
                 return
             marked_lines += '"' in line.replace('""', "")
@@ -88,27 +104,23 @@ def _split(lines: Iterable[str], layout: Layout) -> Iterator[list[str]]:
             put_back.appendleft(line)
             taken.clear()
             with suppress(csv.Error):
-                row = next(csv.reader(take(), delimiter=delimiter, strict=True, skipinitialspace=True))
-                if not _are_separate_rows(taken, layout):
-                    yield row
-                    continue
-                logger.warning("Reading %d lines from %.40r on as rows, not as one quoted cell.", len(taken), line)
+                yield next(csv.reader(take(), delimiter=delimiter, strict=True, skipinitialspace=dialect.is_spaced))
+                continue
             put_back.extendleft(reversed(taken[1:]))
         yield _cut(line, delimiter)
 
 
-def _are_separate_rows(lines: list[str], layout: Layout) -> bool:
-    """Two stray marks can pass for one long cell. It gives itself away by lines that are whole rows."""
-    if len(lines) == 1 or layout.width < 2:
-        return False
-    delimiter = layout.delimiter
-    separator = re.compile("\t(?!$)" if delimiter == "\t" else f"[{delimiter}](?! |$)")  # In prose, a space follows.
-    first, *between, last = [len(separator.findall(line)) == layout.width - 1 for line in lines if line.strip()]
-    if not (first and last) or 2 * sum(between) < len(between):
-        return False
-    if delimiter == "\t" or sum(between) > 1:
-        return True
-    # A few commas prove little, as in "1,000 won⏎too much",0, least of all in a file that quotes other commas well.
-    quotes_well = sum(delimiter in cell for cell in layout.cells) > 1
-    holds_label = not layout.cells.isdisjoint([lines[0].split(delimiter)[-1], lines[-1].split(delimiter)[0]])
-    return holds_label or (bool(between) and not quotes_well)
+def _warning_of_swallowed_rows(
+    rows: Iterator[list[str]], dialect: Dialect, name: str, warn: bool
+) -> Iterator[list[str]]:
+    """Two stray marks make one valid cell of the rows between them. Only the user can tell."""
+    for row in rows:
+        if warn and dialect.width > 1 and "\n" in (whole := dialect.delimiter.join(row)):
+            lines = whole.split("\n")
+            if all(line.count(dialect.delimiter) == dialect.width - 1 for line in lines):
+                warn = False
+                logger.warning(
+                    '%s: the %d lines from %.40r on are one quoted row. If each is a row, add `quoting="none"`.',
+                    *(name, len(lines), lines[0]),
+                )
+        yield row

@@ -18,6 +18,9 @@ from ...errors import UserError
 MAX_LINE_LENGTH = 1_000_000  # Characters. A long novel has about as many.
 STANDARD_INPUT = "-"
 OTHER_ARCHIVES = {".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
+# A byte that does not decode becomes a character that no text has, so that its line can be named.
+MARK_BAD_BYTES, BAD_BYTE = "vanilla-transformer-mark", "\udc80"
+codecs.register_error(MARK_BAD_BYTES, lambda error: (BAD_BYTE, error.end))  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,35 @@ class File:
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
+        """Pass what is read to `require_decoded`."""
         encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
-        text = io.TextIOWrapper(self.binary, encoding, newline="\n")  # Only a line feed ends a line.
+        text = io.TextIOWrapper(self.binary, encoding, MARK_BAD_BYTES, newline="\n")  # Only a line feed ends a line.
         try:
             yield text
-        except UnicodeError:
-            raise UserError(
-                f"{self.name} is not {self.encoding} text. Name its encoding with `encoding`: Excel saves cp949 on "
-                'Korean Windows, cp1252 on Western Windows, and utf-16 as "Unicode Text".'
-            ) from None
+        except UnicodeError:  # UTF-16 without a byte-order mark.
+            raise self._not_its_encoding(1) from None
         finally:
             if not text.closed:
                 text.detach()  # Or it would close standard input.
+
+    def require_decoded(self, text: str, first_line: int = 1) -> None:
+        is_utf_16 = first_line == 1 and 4 * text.count("\0", 0, 100) > len(text[:100])  # Its ASCII is half zeros.
+        if is_utf_16 or BAD_BYTE in text:
+            raise self._not_its_encoding(first_line + (0 if is_utf_16 else text.count("\n", 0, text.index(BAD_BYTE))))
+
+    def _not_its_encoding(self, line: int) -> UserError:
+        return UserError(
+            f"{self.name} is not {self.encoding} text at line {line:,}. Name its encoding with `encoding`: Excel saves "
+            'cp949 on Korean Windows, cp1252 on Western Windows, and utf-16 as "Unicode Text". Without a byte-order '
+            "mark, that is utf-16-le or utf-16-be. If the other lines are right, mend that one."
+        )
 
     def lines(self, *, cut_overlong: bool = False) -> Iterator[str]:
         """Each line without its ending. One past the limit is refused, or else cut to a length still past the limit."""
         with self.text() as text:
             for number, piece in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH + len("\r\n")), ""), 1):
                 line = piece.removesuffix("\n").removesuffix("\r")
+                self.require_decoded(line, number)
                 if number == 1 and "\r" in line and not piece.endswith("\n"):
                     raise UserError(
                         f"{self.name} ends its lines with carriage returns alone, but only a line feed ends a line. "

@@ -32,31 +32,45 @@ def read_json_lines(file: File, lines: Iterable[str], wanted: Set[str]) -> Itera
 
 
 def read_json(file: File, wanted: Set[str]) -> Iterator[Row]:
-    return _tabulate(_records(read_values(file)), wanted, file.name)
+    return _tabulate(_records(read_values(file), wanted), wanted, file.name)
 
 
-def _records(values: Iterator[Value]) -> Iterator[Any]:
+def _records(values: Iterator[Value], wanted: Set[str]) -> Iterator[Any]:
     match list(islice(values, 2)):
         case [(document, False)]:
-            yield from _unwrap(document)
+            yield from _unwrap(document, wanted)
         case first:
             yield from (record for record, _ in chain(first, values))
 
 
-def _unwrap(document: Any) -> Iterable[Any]:
+def _unwrap(document: Any, wanted: Set[str]) -> Iterable[Any]:
     """The records of a file that is one object."""
     values = list(document.values()) if isinstance(document, dict) else []
     if not values:
         return [document]
+    is_split = document.keys() - {"index"} == {"columns", "data"}  # pandas' orient="split".
+    if is_split and _are_all(list, values) and _are_all(list, document["data"]):
+        names = [*map(str, document["columns"])]
+        return (dict(zip(names, row, strict=False)) for row in document["data"])
     lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and not lists:
+    if _are_all(list, values) and len({*map(len, values)}) == 1 and not lists:
         return (dict(zip(document, row, strict=True)) for row in zip(*values, strict=True))  # {column: [cells]}
     if len(lists) == 1:  # {"data": [records]}
         return lists[0]
-    if all(isinstance(value, dict) and all(map(str.isdecimal, value)) for value in values):  # {column: {row: cell}}
+    if not _are_all(dict, values):
+        return [document]
+    # {row: {column: cell}} or {column: {row: cell}}. The columns asked for tell which, or else the rows' numbers.
+    is_by_row, is_by_column = names_all(_flatten(values[0]), wanted), names_all(document, wanted)
+    if not is_by_column and (is_by_row or all(map(str.isdecimal, document))):
+        return values
+    if is_by_column or all(map(str.isdecimal, chain.from_iterable(values))):
         rows = dict.fromkeys(chain.from_iterable(values))
         return ({name: column.get(row) for name, column in document.items()} for row in rows)
     return [document]
+
+
+def _are_all(kind: type, values: Iterable[Any]) -> bool:
+    return all(isinstance(value, kind) for value in values)
 
 
 def _tabulate(records: Iterator[Any], wanted: Set[str], name: str) -> Iterator[Row]:

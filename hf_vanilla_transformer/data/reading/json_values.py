@@ -27,10 +27,11 @@ def read_values(file: File) -> Iterator[Value]:
             for value in _streamed(text):
                 yield value
                 count += 1
-        except (ijson.JSONError, UnicodeDecodeError):
+        except (ijson.JSONError, UnicodeError):
             # ijson takes no NaN, raw tab or trailing comma, which real files have, and names no line in its errors.
             text.seek(0)
-            yield from islice(_parsed_whole(text.read(), file.name), count, None)
+            file.require_decoded(whole := text.read())
+            yield from islice(_parsed_whole(whole, file.name), count, None)
 
 
 class _Utf8:

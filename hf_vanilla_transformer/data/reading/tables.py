@@ -8,11 +8,12 @@ from itertools import chain, islice
 
 from ...errors import UserError
 from ..columns import Columns
-from .cells import Row, as_text, fold
+from .cells import Row, as_text, fold, is_blank
 from .delimited import read_delimited
 from .files import File, empty
 from .header import HEADER_SEARCH_ROWS, find_column, header_first, is_number, usual_width
 from .json_tables import read_json, read_json_lines
+from .lookalikes import SAMPLE_LINES, refuse_other_formats
 from .workbooks import read_workbook
 
 logger = logging.getLogger(__name__)
@@ -48,19 +49,30 @@ class Table:
 
 
 def read_table(
-    file: File, columns: Columns, needed: Sequence[str | int], skipped: Counter[str], *, cut_overlong: bool = False
+    file: File,
+    columns: Columns,
+    needed: Sequence[str | int],
+    skipped: Counter[str],
+    *,
+    cut_overlong: bool = False,
+    lines: Iterator[str] | None = None,
 ) -> Table:
-    """The names among the `needed` columns tell the header from a title, and the data's sheet from others."""
+    """The names among the `needed` columns tell the header from a title, and the data's sheet from others.
+
+    `lines` are the file's own, from a caller that has looked at the first few.
+    """
     wanted = {fold(column) for column in [*needed, *columns.where] if not is_number(column)}
     if file.ending in {".parquet", *WORKBOOK_ENDINGS} and not file.binary.peek(1):  # type: ignore[attr-defined]
         raise empty(file.name)
+    if columns.sheet is not None and file.ending not in WORKBOOK_ENDINGS:
+        raise UserError(f"{file.name} is no workbook, and has no sheets. Leave out `sheet`.")
     if file.ending == ".parquet":
         from .arrow_tables import read_parquet
 
         return Table.from_rows(file.name, read_parquet(file))
     if file.ending == ".json":
         return Table.from_rows(file.name, read_json(file, wanted))
-    lines = file.lines(cut_overlong=cut_overlong)
+    lines = lines or file.lines(cut_overlong=cut_overlong)
     if file.ending in JSON_LINES_ENDINGS:
         return Table.from_rows(file.name, read_json_lines(file, lines, wanted))
 
@@ -68,9 +80,14 @@ def read_table(
     live = cut_overlong and not file.binary.seekable()  # Looking ahead in a pipe would hold back the first answers.
     rows: Iterator[Row]
     if file.ending in WORKBOOK_ENDINGS:
-        rows = read_workbook(file, wanted)
+        rows = read_workbook(file, wanted, columns.sheet)
     else:
-        rows = read_delimited(lines, wanted, lookahead=1 if live else LOOKAHEAD_LINES)
+        first_lines = list(islice(lines, 1 if live else SAMPLE_LINES))
+        if columns.delimiter is None:
+            refuse_other_formats(file.name, first_lines)
+        rows = read_delimited(
+            file, chain(first_lines, lines), columns, wanted, lookahead=1 if live else LOOKAHEAD_LINES
+        )
     top = list(islice(rows, 1 if live else HEADER_SEARCH_ROWS))
     width = usual_width(top)
     if not width and not live and len(top) < HEADER_SEARCH_ROWS:
@@ -80,7 +97,21 @@ def read_table(
     if not columns.header:
         numbers = [str(number + 1) for number in range(width)]
         return replace(Table.from_rows(file.name, chain([numbers], top, rows)), hint=hint)
-    table = Table.from_rows(file.name, header_first(chain(top, rows), wanted, skipped))
+    rows = header_first(chain(top, rows), wanted, skipped)
+    table = Table.from_rows(file.name, rows if live else _with_trailing_delimiters(rows))
     if not wanted:
         logger.warning("%s: taking %s as the header. If that is data, add `header=False`.", file.name, table.header)
     return replace(table, hint=hint or "If it has no header, add `header=False` and use numbers.", header_is_row=True)
+
+
+def _with_trailing_delimiters(rows: Iterator[Row]) -> Iterator[Row]:
+    """Some programs end every row but the header with a delimiter. Then the header gets one too."""
+    top = list(islice(rows, HEADER_SEARCH_ROWS))
+    filled = [row for row in top[1:] if not is_blank(row)]
+    width = usual_width(filled)
+    if top and width > len(top[0]):
+        even = [row for row in filled if len(row) == width and is_blank(row[len(top[0]) :])]
+        has_cut_prose = any(cell.startswith(" ") for row in even for cell in row[1 : len(top[0])])
+        if len(even) > max(1, 0.9 * len(filled)) and not has_cut_prose:
+            top[0] = [*top[0], *[""] * (width - len(top[0]))]
+    return chain(top, rows)

@@ -1,5 +1,6 @@
 """The model card of a folder that a command writes."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from huggingface_hub import ModelCardData
 from .markdown import code_block, escape
 
 CARD_FILE = "README.md"
+SIGNATURE_START = "<!-- Once edited, this card is never replaced. "
 WITHOUT_THE_PACKAGE = (
     "Without the hf-vanilla-transformer package, leave out its import and pass `trust_remote_code=True`."
 )
@@ -21,7 +23,27 @@ def write_card(folder: Path, title: str, summary: str, snippet: str, rest: Itera
     tags = [*metadata.pop("tags", []), "vanilla-transformer"]
     header = ModelCardData(library_name=metadata.pop("library_name", "transformers"), tags=tags, **metadata)
     parts = [f"---\n{header.to_yaml()}\n---", f"# {escape(title)}", summary, "## Use", code_block(snippet), *rest]
-    (folder / CARD_FILE).write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")
+    text = "\n\n".join(filter(None, parts)) + "\n\n"
+    (folder / CARD_FILE).write_text(text + _signature(text), encoding="utf-8")
+
+
+def is_unedited_card(path: Path) -> bool:
+    text, mark, digest = _read(path).rpartition(SIGNATURE_START)
+    return mark + digest == _signature(text)
+
+
+def is_unsigned_card(path: Path) -> bool:
+    """One of format 1, of which nobody can tell whether it has been edited."""
+    text = _read(path)
+    return SIGNATURE_START not in text and text.startswith("---\n") and "\n- vanilla-transformer\n" in text
+
+
+def _signature(text: str) -> str:
+    return f"{SIGNATURE_START}{hashlib.sha256(text.encode()).hexdigest()[:16]} -->\n"
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
 
 def transformers_snippet(model: str, imported: str, use: str) -> str:
@@ -32,7 +54,11 @@ def transformers_snippet(model: str, imported: str, use: str) -> str:
 
 def with_model_name(card: str, name: str) -> str:
     """The card, with its snippet loading the model from `name`."""
-    return re.sub(r'(?m)^model = ".*"$', lambda _: f"model = {_literal(name)}", card, count=1)
+    card = re.sub(r'(?m)^model = ".*"$', lambda _: f"model = {_literal(name)}", card, count=1)
+    # A converted model's card of format 1 has the folder inside the call.
+    return re.sub(
+        r"(?m)^(model = (?:pipeline\('[\w-]+', model=|\w+\.from_pretrained\())'.*'\)$", rf"\1'{name}')", card, count=1
+    )
 
 
 def _literal(text: str) -> str:

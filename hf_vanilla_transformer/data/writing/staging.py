@@ -3,16 +3,16 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...errors import UserError
 
 
 @contextmanager
-def staged_folder(final: Path, scratch: Path, replacing: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yields `scratch` to fill. If no error is raised, its files go to `final`, in place of those in `replacing`.
+def staged_folder(final: Path, scratch: Path, replacing: Collection[str] = ()) -> Iterator[Path]:
+    """Yields `scratch` to fill. Unless that fails, its files go to `final`, in place of those in `replacing`.
 
     `scratch` must be on the same disk as `final`, so that moving is renaming.
     """
@@ -27,10 +27,14 @@ def staged_folder(final: Path, scratch: Path, replacing: Sequence[Path] = ()) ->
             return
         # `final` may be the working directory or a mount point, so it stays. Without config.json nothing loads, so
         # that goes first and comes last, and no one can open a mixture of the old model and the new.
-        for old in sorted(replacing, key=lambda path: path.name != "config.json"):
-            shutil.rmtree(old) if old.is_dir() else old.unlink()
-        for new in sorted(scratch.iterdir(), key=lambda path: path.name == "config.json"):
-            new.replace(final / new.name)
+        for name in sorted(replacing, key=lambda name: name != "config.json"):
+            (final / name).unlink(missing_ok=True)
+        for folder in {(final / name).parent for name in replacing} - {final}:
+            with suppress(OSError):  # It stays if it holds anything else.
+                folder.rmdir()
+        for new in sorted(filter(Path.is_file, scratch.rglob("*")), key=lambda path: path.name == "config.json"):
+            (place := final / new.relative_to(scratch)).parent.mkdir(exist_ok=True)
+            new.replace(place)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -3,7 +3,7 @@
 import datasets
 import evaluate
 
-from hf_vanilla_transformer.tasks.metrics import Scores, bleu_metric, translation_scores
+from hf_vanilla_transformer.tasks.metrics import Scores, translation_scores
 
 
 class TranslationScores(evaluate.Metric):
@@ -17,4 +17,4 @@ class TranslationScores(evaluate.Metric):
         )
 
     def _compute(self, predictions: list[str], references: list[str], tokenize: str | None = None) -> Scores:
-        return translation_scores(list(predictions), list(references), bleu_metric(tokenize))
+        return translation_scores(list(predictions), list(references), tokenize)
