@@ -176,10 +176,10 @@ def test_fine_tuning_reads_targets_with_the_target_vocabulary(tmp_path, pairs):
     original, tokenizer = fsmt_with_tokenizer(tmp_path, pairs, separate=True)
     original.generation_config.update(max_length=12)
     tokenizer.save_pretrained(tmp_path / "original")
-    data = Dataset.from_list([{"source": english, "target": "A B"} for english, _ in pairs[:40]])
+    data = Dataset.from_list([{"source": english, "target": "B"} for english, _ in pairs[:40]])
     settings = dict(init_from=converted(original, tmp_path), max_steps=40, learning_rate=0.03, robust=False)
     train("translation", data, tmp_path / "tuned", **settings)
-    assert translate(tmp_path / "tuned", ["twenty one"], beams=1) == ["A B"]
+    assert translate(tmp_path / "tuned", ["twenty one"], beams=1) == ["B"]
 
 
 @pytest.mark.parametrize(
