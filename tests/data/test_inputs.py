@@ -66,8 +66,9 @@ def test_a_file_of_carriage_returns_is_refused_and_not_read_as_one_line(tmp_path
 
 @pytest.mark.parametrize("fields", [LABELLED, PAIRS], ids=["classify", "translate"])
 @pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.txt", "\t"), ("a.txt", ","), ("a", ";")])
-def test_only_a_tables_texts_go_to_the_model(tmp_path, fields, name, delimiter):
-    rows = [("id", fields.input), (1, "Go."), ("ID", fields.input), (2, "Yes, sir.")]
+@pytest.mark.parametrize("title", [[], [["Spring survey"], []]])
+def test_only_a_tables_texts_go_to_the_model(tmp_path, fields, name, delimiter, title):
+    rows = [*title, ("id", fields.input), (1, "Go."), ("ID", fields.input), (2, "Yes, sir.")]
     path = write(tmp_path / name, delimited(rows, delimiter=delimiter))
     assert list(read_inputs(path, fields=fields)) == ["Go.", "", "Yes, sir."]
 

@@ -1,6 +1,7 @@
 """Files that read without an error as lines or as a table, and are something else."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence, Set
 
 from ...errors import UserError
@@ -29,11 +30,11 @@ def refuse_other_formats(name: str, top: Sequence[str]) -> None:
 def looks_like_table(top: Sequence[str], wanted: Set[str] = frozenset()) -> bool:
     """Whether these first lines have cells: as many tabs in nearly each, or a header with the `wanted` names."""
     lines = [line.strip() for line in top if line.strip()]
-    headers = (re.split(r"[\t,;|]", line.replace('"', "")) for line in lines[:1])
-    if any(len(cells) > 1 and names_all(cells, wanted) and ", " not in lines[0] for cells in headers):
+    headers = (re.split(r"[\t,;|]", line.replace('"', "")) for line in lines[:10] if ", " not in line)  # Below a title.
+    if any(len(cells) > 1 and names_all(cells, wanted) for cells in headers):
         return True
-    tabs = [line.count("\t") for line in lines]
-    return len(lines) > 1 and tabs[0] > 0 and tabs.count(tabs[0]) >= 0.8 * len(lines)
+    tabs = Counter(line.count("\t") for line in lines if "\t" in line)
+    return len(lines) > 1 and max(tabs.values(), default=0) >= 0.8 * len(lines)
 
 
 def are_both_tables(first: Sequence[str], second: Sequence[str]) -> bool:
