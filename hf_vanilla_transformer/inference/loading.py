@@ -21,7 +21,7 @@ ModelSource = str | os.PathLike | LoadedModel
 
 def choose_device(name: str | None = None) -> torch.device:
     """The named device, or else a CUDA or Apple GPU if there is one, or else the CPU."""
-    present = torch.accelerator.current_accelerator(check_available=True)
+    present = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     if name in (None, "auto"):
         return present or torch.device("cpu")
     try:

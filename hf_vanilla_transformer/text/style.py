@@ -23,13 +23,16 @@ class SourceStyle:
     usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
     longest: int = 600
     placeholders: bool = False  # Whether the model has learnt to copy them.
-    # For a model that cannot copy a name by itself: see `NameFinder`.
+    # What `NameFinder` needs.
     familiar_words: str | None = None
     name_endings: list[str] = field(default_factory=list)
+    words_before_nouns: str = ""
 
     @cached_property
     def name_finder(self) -> NameFinder | None:
-        return None if self.familiar_words is None else NameFinder(self.familiar_words, self.name_endings)
+        if self.familiar_words is None:
+            return None
+        return NameFinder(self.familiar_words, self.name_endings, self.words_before_nouns)
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:

@@ -9,16 +9,14 @@ from ..tasks.loaded_model import LoadedModel
 from ..tasks.task import token_limit
 from ..tasks.translation import translator_for
 from ..text.casing import Truecaser
-from ..text.cleaning import clean
-from ..text.names import familiar_digests
+from ..text.names import as_digests, familiar_digests
 from ..text.spans import PLACEHOLDERS
 from ..text.style import SourceStyle
 from ..text.variation import Variation
 from .corpus import LEXICON_ROWS, MOST_TOKENIZER_ROWS, Corpus
-from .robustness import Figures, measure_robustness, names_kept
+from .robustness import Figures, measure_robustness
 
 MEASURED_ROWS = 5000
-ENOUGH_NAMES_KEPT = 90
 MOST_FAMILIAR_WORDS = 30_000  # They are saved in config.json.
 
 
@@ -62,22 +60,23 @@ def varied_pairs(loaded: LoadedModel, corpus: Corpus) -> VariedPairs:
 
 
 def protect_names(loaded: LoadedModel, corpus: Corpus, fine_tunes: bool) -> None:
-    """Gives the text layer the familiar words, unless the trained model keeps unfamiliar names by itself."""
+    """Tells the text layer which words the model knows, so that it can give other names a placeholder."""
     config = loaded.model.config
     if not ((style := source_style(config)) and style.placeholders):
         return
     if fine_tunes and not style.name_finder:  # Nothing says which words the model knew before.
         return
-    translator, pairs = translator_for(loaded, None, truncation=True), corpus.validation.at_most(MEASURED_ROWS).pairs()
-    if not style.name_finder and names_kept(translator, pairs, corpus.lexicon) >= ENOUGH_NAMES_KEPT:
-        return
-    sources = [*map(clean, corpus.training.at_most(MOST_TOKENIZER_ROWS).column(0))]
-    digests = familiar_digests(sources) | (style.name_finder.digests if style.name_finder else set())
-    endings = {*style.name_endings, *corpus.lexicon.name_endings(sources)}
-    if len(digests) <= MOST_FAMILIAR_WORDS:
-        config.source_style = asdict(
-            replace(style, familiar_words="".join(sorted(digests)), name_endings=sorted(endings))
-        )
+    pairs = corpus.training.at_most(MOST_TOKENIZER_ROWS).pairs()
+    sources = [source for source, _ in pairs]
+    familiar, before_nouns = familiar_digests(sources), as_digests(corpus.lexicon.words_before_nouns(pairs))
+    if known := style.name_finder:
+        familiar, before_nouns = familiar | known.digests, before_nouns | known.before_nouns
+    if len(familiar) <= MOST_FAMILIAR_WORDS:
+        config.source_style = asdict(style) | {
+            "familiar_words": "".join(sorted(familiar)),
+            "name_endings": sorted({*style.name_endings, *corpus.lexicon.name_endings(sources)}),
+            "words_before_nouns": "".join(sorted(before_nouns)),
+        }
 
 
 def robustness_of(loaded: LoadedModel, corpus: Corpus) -> dict[str, Figures] | None:

@@ -64,11 +64,6 @@ def measure_robustness(translator: TextTranslator, pairs: Sequence[Pair], lexico
     return found | {way: _survival(translator, texts) for way, texts in trials.items() if texts}
 
 
-def names_kept(translator: TextTranslator, pairs: Sequence[Pair], lexicon: Lexicon) -> float:
-    """From 0 to 100, and 0 if the pairs have no names to try it on."""
-    return _survival(translator, trials)["kept"] if (trials := _name_trials(pairs, lexicon)) else 0
-
-
 def describe_way(figures: Figures) -> str:
     if "kept" in figures:
         placed = f"; in {figures['placed']:.0f}% the model placed it" if figures["placed"] < figures["kept"] else ""

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from hf_vanilla_transformer import UserError, train_tokenizer
-from hf_vanilla_transformer.text.names import familiar_digests
+from hf_vanilla_transformer.text.lexicon import Lexicon
+from hf_vanilla_transformer.text.names import as_digests, familiar_digests
 from hf_vanilla_transformer.text.spans import PLACEHOLDER, missing_numbers, verbatim_spans
 from hf_vanilla_transformer.text.style import SourceStyle
 from hf_vanilla_transformer.text.translating import Hypothesis, TextTranslator
@@ -143,11 +144,24 @@ def test_the_model_gets_the_case_that_it_knows(text, source, translation):
     assert run(text, model=lambda source: "The dog.") == (translation, [source])
 
 
-def test_unfamiliar_names_become_placeholders_for_a_model_that_cannot_copy():
+def test_unfamiliar_names_become_placeholders():
     words = "".join(familiar_digests(source for source in CORPUS if "Park" not in source))
     style = replace(ROBUST, familiar_words=words, name_endings=["를", "은"])
     text = "Der Hund ist Minjun Park.\n톰은 민수를 만났다.\nThe Park is big.\nSiobhan Okonkwo\n박민준"
     assert run(text, style, str) == (text, ["Der Hund ist \ue000.", "톰은 \ue000를 만났다.", "The Park is big."])
+
+
+def test_an_unfamiliar_noun_is_told_from_a_name_by_the_word_before_it():
+    pairs = [
+        ("Ist ein Hund da?", "A dog?"),
+        ("Geh mit Tom.", "Go with Tom."),
+        ("Mit Geld.", "With money."),
+    ] * 3
+    before_nouns = Lexicon({"Hund": "dog", "Geld": "money"}, frozenset()).words_before_nouns(pairs)
+    assert before_nouns == {"ein"}
+    known = {"familiar_words": familiar_digests(["Ein Hund"] * 3), "words_before_nouns": as_digests(before_nouns)}
+    style = replace(ROBUST, **{name: "".join(digests) for name, digests in known.items()})
+    assert run("Ein Eiswürfel mit Vogelsang.", style, str)[1] == ["Ein Eiswürfel mit \ue000."]
 
 
 def test_a_language_tag_and_a_prefix_go_before_every_sentence():
