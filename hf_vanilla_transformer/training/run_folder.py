@@ -41,7 +41,7 @@ class RunFolder:
         missing = [folder for folder in (self.path, *self.path.parents) if not os.path.lexists(folder)]
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.lock, blocking=False).acquire()
+            lock = FileLock(self.lock, timeout=0).acquire()
         except Timeout:
             raise UserError(f"Another run is writing to {self.path}. Wait for it, or choose another `out`.") from None
         except OSError as error:

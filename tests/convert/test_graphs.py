@@ -12,6 +12,8 @@ from hf_vanilla_transformer import (
     VanillaTransformerForSequenceClassification,
 )
 
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.7", reason="It cannot trace the outputs of transformers.")
+
 SIZES = dict(
     vocab_size=30, d_model=16, d_ff=24, num_attention_heads=2, encoder_layers=1, decoder_layers=1, init_std=0.3
 )

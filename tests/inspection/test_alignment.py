@@ -71,7 +71,7 @@ def test_mistakes_name_the_remedy(translator, classifier, tmp_path):
     for model, data, options, message in [
         (translator, [one, other], {}, "600 lines but .* has 601"),
         (translator, one, {}, "add `translate=True`"),
-        (translator, [one, one], dict(translate=True), "one plain file"),
+        (translator, [one, one], dict(translate=True), "no second file"),
         (translator, [one, one], dict(columns=Columns(source_column="a")), "Choose none"),
         (translator, [("one", "two", "three")], {}, r"\(source, target\) pairs"),
         (translator, PAIRS, dict(layer=2), "from 0 to 1"),

@@ -61,6 +61,8 @@ def step_by_hand(model, batch, adversarial_norm):
 def test_our_steps_equal_plain_ones_however_they_divide_a_batch(request, pairs, task, norm):
     folder = request.getfixturevalue("translator_folder" if task == "translation" else "classifier_folder")
     ours, plain = load(folder, device="cpu"), load(folder, device="cpu").model.train()
+    for model in ours.model, plain:  # In fp32, Adam blows rounding errors up to the size of the tolerance.
+        model.double()
     english, korean = zip(*pairs[:50], strict=True)
     table, rows = pa.table({"source": english, "target": korean[::-1], "text": english}), np.arange(50)
     if task == "translation":
