@@ -55,6 +55,8 @@ def test_the_demo_learns_and_draws_and_replaces_only_its_own_model(tmp_path, mon
     assert (tmp_path / "attention.html").stat().st_size > 10_000
 
     monkeypatch.setattr(demo, "TRAINING_PAIRS", 41)
+    assert "no demo wrote" in command("demo", "--out", tmp_path, status=1).err
+    (tmp_path / "attention.html").unlink()
     assert "already holds a model" in command("demo", "--out", tmp_path, status=1).err
 
 

@@ -130,8 +130,6 @@ def _open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[st
         raise UserError(f"Got {len(paths)} files. Give one table file, or two text files with matching lines.")
     name = " and ".join(os.path.basename(path) for path in paths)
     if len(paths) == 2:
-        if columns.describes_table and columns.header:
-            raise UserError("Two line-aligned files have no columns. Choose none, or give one table file.")
         yield Table(name, ["1", "2"], read_aligned(paths[0], paths[1], columns)), name
     else:
         with open_file(paths[0], columns.encoding) as file:

@@ -15,6 +15,12 @@ ONE_AT_A_TIME = "Two files side by side are paired line by line. To use several 
 
 
 def read_aligned(first: str | os.PathLike, second: str | os.PathLike, columns: Columns) -> Iterator[Row]:
+    if columns.describes_table and columns.header:
+        raise UserError("Two line-aligned files have no columns. Choose none, or give one table file.")
+    return _pairs(first, second, columns)
+
+
+def _pairs(first: str | os.PathLike, second: str | os.PathLike, columns: Columns) -> Iterator[Row]:
     sides = [_lines(path, columns.encoding) for path in (first, second)]
     tops = [list(islice(lines, SAMPLE_LINES)) for lines in sides]
     if columns.delimiter != "none":
