@@ -179,7 +179,7 @@ def test_fine_tuning_reads_targets_with_the_target_vocabulary(tmp_path, pairs):
     data = Dataset.from_list([{"source": english, "target": "B"} for english, _ in pairs[:40]])
     settings = dict(init_from=converted(original, tmp_path), max_steps=40, learning_rate=0.03, robust=False)
     train("translation", data, tmp_path / "tuned", **settings)
-    assert translate(tmp_path / "tuned", ["twenty one"], beams=1) == ["B"]
+    assert translate(tmp_path / "tuned", data["source"][:1], beams=1) == ["B"]
 
 
 @pytest.mark.parametrize(
