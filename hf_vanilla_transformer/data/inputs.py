@@ -10,7 +10,7 @@ from itertools import chain, islice
 from .columns import Columns
 from .reading.cells import as_line
 from .reading.files import MAX_LINE_LENGTH, STANDARD_INPUT, open_file
-from .reading.lookalikes import SAMPLE_LINES, looks_like_table
+from .reading.lookalikes import SAMPLE_LINES, looks_like_table, refuse_fasttext
 from .reading.tables import TABLE_ENDINGS, WORKBOOK_ENDINGS, Table, read_table
 from .selection import LABELLED, Fields, select_rows
 
@@ -39,7 +39,7 @@ def read_inputs(
         is_table = columns.describes_table or (opened.ending in TABLE_ENDINGS and columns.delimiter != "none")
         if not is_table and columns.delimiter != "none":
             count = SAMPLE_LINES if opened.binary.seekable() else 1  # A pipe's next line may be slow to come.
-            top = list(islice(lines, count))
+            refuse_fasttext(opened.name, top := list(islice(lines, count)))
             lines, is_table = chain(top, lines), looks_like_table(top, {fields.input})
         if not is_table:
             for number, line in enumerate(lines, 1):

@@ -84,3 +84,8 @@ def test_a_table_with_other_names_needs_its_column(tmp_path):
 def test_a_row_with_too_many_cells_gets_no_answer(tmp_path, caplog):
     assert list(read_inputs(write(tmp_path / "a.csv", "text,id\nbad, very bad,1\ngood,2\n"))) == ["", "good"]
     assert "Row 1 has more cells" in caplog.text
+
+
+def test_fasttext_labels_are_not_taken_for_text(tmp_path):
+    with pytest.raises(UserError, match="fastText"):
+        list(read_inputs(write(tmp_path / "a.txt", "__label__pos good film, loved it\n")))

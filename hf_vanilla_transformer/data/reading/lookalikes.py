@@ -20,7 +20,11 @@ def refuse_other_formats(name: str, top: Sequence[str]) -> None:
             f"{name} holds subtitles, with time codes between its texts, and two languages' cues seldom match. "
             "Align them first, as OPUS has done for OpenSubtitles, and give the texts alone, one to a line."
         )
-    if lines and all(map(FASTTEXT_LINE.match, lines)):
+    refuse_fasttext(name, top)
+
+
+def refuse_fasttext(name: str, top: Sequence[str]) -> None:
+    if (lines := [line for line in top if line.strip()]) and all(map(FASTTEXT_LINE.match, lines)):
         raise UserError(
             f"{name} is in fastText's format, with __label__ at the start of each line, which is not read. "
             "Save it as a table with the columns text and label."
