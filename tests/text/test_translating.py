@@ -149,6 +149,7 @@ def test_unfamiliar_names_become_placeholders():
     style = replace(ROBUST, familiar_words=words, name_endings=["를", "은"])
     text = "Der Hund ist Minjun Park.\n톰은 민수를 만났다.\nThe Park is big.\nSiobhan Okonkwo\n박민준"
     assert run(text, style, str) == (text, ["Der Hund ist \ue000.", "톰은 \ue000를 만났다.", "The Park is big."])
+    assert run("민준 씨에게,\n박지훈 드림", style, str)[1] == ["\ue000 씨에게,", "\ue000 드림"]
 
 
 def test_an_unfamiliar_noun_is_told_from_a_name_by_the_word_before_it():
