@@ -17,9 +17,10 @@ import torch
 from benchmarks import ctranslate2_process
 from transformers import pipeline
 
-from hf_vanilla_transformer import load, markdown
+from hf_vanilla_transformer import load
 from hf_vanilla_transformer.convert.exporting import export_model
 from hf_vanilla_transformer.convert.exporting.export import QUANTIZATIONS
+from hf_vanilla_transformer.data.writing import markdown
 
 Translate = Callable[[list[str]], list[str]]
 

@@ -68,3 +68,10 @@ def test_the_published_files_become_the_ones_that_the_scripts_read(script, tmp_p
         parts = [{row["text"] for row in preview("classification", tmp_path / name / file, columns)} for file in files]
         assert [*map(len, parts)] == sizes
         assert len(set.union(*parts)) == sum(sizes)
+
+
+def test_every_script_imports(monkeypatch, script):
+    """Scripts use internal modules, and most take too long to run here."""
+    monkeypatch.syspath_prepend(scripts := Path(__file__).parents[1] / "scripts")
+    names = [".".join(path.relative_to(scripts).with_suffix("").parts) for path in scripts.rglob("*.py")]
+    assert len([*map(script, names)]) > 20

@@ -54,4 +54,5 @@ def main() -> None:
         (PARTS | ON_REQUEST)[name](setup)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from hf_vanilla_transformer import markdown, read_examples
+from hf_vanilla_transformer import read_examples
+from hf_vanilla_transformer.data.writing import markdown
 from hf_vanilla_transformer.tasks.translation import TRANSLATION
 from hf_vanilla_transformer.training.corpus import Corpus
 from hf_vanilla_transformer.training.recipe import fastest_precision
