@@ -1890,8 +1890,9 @@ class NameFinder:
         self.digests, self.before_nouns = _apart(familiar), _apart(before_nouns)
         capitalised = rf"(?=\p{{Lu}})(?P<key>{_CASED})"
         before_ending = rf"(?P<key>{_UNCASED_START})[\p{{Lo}}\p{{M}}]{{0,3}}?(?=\L<endings>(?!\p{{L}}))"
-        signature = rf"\A(?P<key>{_UNCASED_START})\p{{Lo}}\Z"
-        self.candidates = regex.compile(f"{capitalised}|{before_ending}|{signature}", endings=[*endings, "\0"])
+        # A greeting or a signature: a name, perhaps a title, and no final mark. 민준 씨에게, or 박지훈 드림.
+        alone = rf"\A(?P<key>{_UNCASED_START})\p{{Lo}}?(?=(?: \p{{Lo}}{{1,5}})?(?:,|\Z))"
+        self.candidates = regex.compile(f"{capitalised}|{before_ending}|{alone}", endings=[*endings, "\0"])
 
     def finditer(self, sentence: str) -> Iterator[regex.Match]:
         end = None
