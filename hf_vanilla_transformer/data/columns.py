@@ -63,6 +63,10 @@ class Columns:
             raise UserError(f"Unknown `encoding` {self.encoding!r}. Try utf-8, utf-16, cp949 or cp1252.") from None
 
     @property
+    def source_language(self) -> str | None:
+        return self.languages[0] if self.languages else None
+
+    @property
     def describes_table(self) -> bool:
         """Whether any setting makes sense only for a table."""
         named = any(column is not None for column in (self.source_column, self.target_column, self.label_column))

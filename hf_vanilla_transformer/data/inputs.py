@@ -60,4 +60,4 @@ def _row_texts(table: Table, fields: Fields, columns: Columns) -> Iterator[str |
             logger.warning(
                 "Row %d has more cells than the table has columns, and gets no answer. Quote its text.", number
             )
-        yield "" if row.is_header or row.is_shifted or row.mismatch else row.text
+        yield "" if row.is_unfit else row.text

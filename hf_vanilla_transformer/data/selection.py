@@ -50,6 +50,10 @@ class Selected(NamedTuple):
     is_shifted: bool  # It has more cells than the table has columns, as when a delimiter was not quoted.
     mismatch: tuple[str, ...]  # Its values in the columns of `Columns.where`, unless they are the ones asked for.
 
+    @property
+    def is_unfit(self) -> bool:
+        return self.is_header or self.is_shifted or bool(self.mismatch)
+
 
 def select_rows(table: Table, fields: Fields, columns: Columns, *, with_answer: bool = True) -> Iterator[Selected]:
     """Every row, with the cells that `columns` names. The caller decides what becomes of an unfit one."""

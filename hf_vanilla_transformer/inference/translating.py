@@ -43,12 +43,8 @@ def translate_file(
     """One answer for each line or row of `file` or of standard input, as they arrive; None for a blank one."""
     columns = columns or Columns()
     columns = columns if encoding == "utf-8" else replace(columns, encoding=encoding)
-    options = {
-        "batch_size": batch_size,
-        "split": split,
-        "language": columns.languages[0] if columns.languages else None,
-    }
-    translator = translator_for(load(model, "translation", device), beams, **options)
+    loaded = load(model, "translation", device)
+    translator = translator_for(loaded, beams, batch_size=batch_size, split=split, language=columns.source_language)
     groups = numbered_groups(read_inputs(file, columns, PAIRS))
     return (answer for number, lines in groups for answer in _translate_lines(translator, lines, number))
 

@@ -64,4 +64,4 @@ def _table_rows(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
         for number, row in enumerate(select_rows(table, PAIRS, columns), 1):
             if row.is_shifted:
                 logger.warning("Row %d has more cells than the table has columns, and gets no links.", number)
-            yield ("", "") if row.is_header or row.is_shifted or row.mismatch else (row.text, as_text(row.answer))
+            yield ("", "") if row.is_unfit else (row.text, as_text(row.answer))

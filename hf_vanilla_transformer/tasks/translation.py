@@ -99,8 +99,7 @@ class Translation(Task[Translator]):
 
     def evaluate(self, loaded: LoadedModel[Translator], data: Data, columns: Columns, **options: Any) -> Scores:
         bleu_metric(tokenize := options.pop("tokenize", None))  # Refuses a wrong name before any work.
-        language = columns.languages[0] if columns.languages else None
-        translator = translator_for(loaded, language=language, truncation=True, **options)
+        translator = translator_for(loaded, language=columns.source_language, truncation=True, **options)
         sources, targets = (column.to_pylist() for column in self.read(data, columns).table.columns)
         answers = answer_all(translator, sources)
         warn_of_shortened(loaded.model.config, sum(answer.too_long is not None for answer in answers))
