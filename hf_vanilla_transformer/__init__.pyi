@@ -16,6 +16,11 @@ from .inference import classify_file as classify_file
 from .inference import translate as translate
 from .inference import translate_file as translate_file
 from .inference.loading import load as load
+from .inference.scoring import PairScore as PairScore
+from .inference.scoring import score as score
+from .inference.scoring import score_pairs as score_pairs
+from .inference.translating import hypotheses as hypotheses
+from .inference.translating import hypotheses_file as hypotheses_file
 from .inspection.alignment import Alignment as Alignment
 from .inspection.alignment import align as align
 from .inspection.explanation import Explanation as Explanation
@@ -37,6 +42,8 @@ from .tasks.loaded_model import LoadedModel as LoadedModel
 from .tasks.trainer_metrics import compute_metrics as compute_metrics
 from .tasks.trainer_metrics import metric_path as metric_path
 from .text.tokenizer import train_tokenizer as train_tokenizer
+from .text.translating import Hypothesis as Hypothesis
+from .training.comparison import compare as compare
 from .training.evaluation import evaluate as evaluate
 from .training.publishing import push as push
 from .training.run import train as train

@@ -25,7 +25,7 @@ LAYERS = [
     ["tasks"],
     ["data", "fast"],
     ["model"],
-    ["paper", "text"],
+    ["paper", "text", "extras"],
     ["errors", "one_file", "__init__"],
 ]
 RELEASED = {

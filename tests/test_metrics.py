@@ -56,6 +56,6 @@ def test_a_classifiers_logits_are_scored():
     ],
 )
 def test_a_perfect_output_scores_100_in_any_script(text, tokenizer):
-    scores = translation_scores([text], [text])
+    scores = translation_scores([text], [[text]])
     assert scores["bleu"] == pytest.approx(100)
     assert f"tok:{tokenizer}|" in scores["signature"]

@@ -17,7 +17,7 @@ from ..errors import UserError
 from .wording import as_flags
 
 COMMANDS = (
-    *("demo", "preview", "train", "push", "evaluate", "translate", "classify"),
+    *("demo", "preview", "train", "push", "evaluate", "compare", "translate", "classify", "score"),
     *("attention", "align", "explain", "convert", "export"),
 )
 INTERRUPTED = 130  # The shell's status for Ctrl-C.

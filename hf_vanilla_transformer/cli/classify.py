@@ -1,12 +1,11 @@
 """`vanilla-transformer classify`."""
 
 import argparse
-import json
 from typing import TYPE_CHECKING
 
 from .columns import add_columns, columns_from
 from .options import Commands, add_device, add_model
-from .printing import one_line, print_answers
+from .printing import json_line, one_line, print_answers
 
 if TYPE_CHECKING:
     from ..inference import Prediction
@@ -34,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_json(prediction: "Prediction") -> str:
-    return json.dumps(vars(prediction), ensure_ascii=False)
+    return json_line(vars(prediction))
 
 
 def _as_columns(prediction: "Prediction") -> str:

@@ -5,11 +5,11 @@ import argparse
 from ..data.columns import Columns
 from ..errors import UserError
 
+DATA_HELP = "a table, a TMX file, an archive, or two line-aligned text files (source, then target)"
+
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "data", nargs="+", metavar="DATA", help="one table file, or two line-aligned text files (source, then target)"
-    )
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
 
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", metavar="CHAR", help="between cells; tab for a tab, none for one text a line (default: found)")
     add("--quoting", choices=["csv", "none"], help="whether quotation marks enclose cells (default: found)")
     add("--encoding", metavar="NAME", default="utf-8", help="of text files, such as cp949 (default: utf-8)")
-    add("--languages", nargs=2, metavar=("SOURCE", "TARGET"), help="codes such as de en, for the sentence splitter")
+    add("--languages", nargs=2, metavar=("SOURCE", "TARGET"), help="codes such as de en; they choose a corpus's sides")
 
 
 def columns_from(arguments: argparse.Namespace) -> Columns:

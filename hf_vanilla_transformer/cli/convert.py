@@ -1,11 +1,10 @@
 """`vanilla-transformer convert`."""
 
 import argparse
-import json
 import sys
 from typing import Any
 
-from .options import Commands, positive_int
+from .options import Commands, assignment, field_values, positive_int
 
 ROLES = {"pad": "padding", "bos": "the start of a text", "eos": "the end of a text", "unk": "an unknown word"}
 
@@ -42,21 +41,6 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     return parser
 
 
-def assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals and value):
-        raise argparse.ArgumentTypeError(f"expected two words joined by =, not {text!r}")
-    return name, value
-
-
-def setting_value(text: str) -> Any:
-    """A number, true, false or null, as JSON or Python spells it, or else a word."""
-    try:
-        return json.loads(text.lower().replace("none", "null"))
-    except json.JSONDecodeError:
-        return text
-
-
 def run(arguments: argparse.Namespace) -> None:
     from ..convert.importing import convert_checkpoint
 
@@ -72,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         special_tokens={role: token for role in ROLES if (token := getattr(arguments, f"{role}_token")) is not None},
         add_to_source=arguments.add_to_source,
         labels=labels,
-        settings={name: setting_value(value) for name, value in arguments.set},
+        settings=field_values(arguments.set),
         rename=dict(arguments.rename),
         entry=arguments.entry,
         encoding=arguments.encoding,

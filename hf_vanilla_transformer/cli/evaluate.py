@@ -1,29 +1,25 @@
 """`vanilla-transformer evaluate`."""
 
 import argparse
-import json
 
 from .columns import add_columns, add_data, columns_from
-from .options import Commands, add_beams, add_device, add_model, add_split
-from .printing import one_line
+from .options import Commands, add_ensemble, add_evaluation, add_model, evaluation_options
+from .printing import json_line, one_line
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "evaluate",
         help="score a model on examples",
-        description="Score a translator by sacreBLEU and chrF, or a classifier by accuracy and F1, from 0 to 100.",
+        description="Score a translator by BLEU, chrF, exact match and character error rate, "
+        "or a classifier by accuracy and F1. Scores go from 0 to 100.",
     )
     add_model(parser)
     add_data(parser)
     add_columns(parser)
-    add_beams(parser)
-    add_split(parser)
-    parser.add_argument(
-        "--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, such as none or char (default: by the script)"
-    )
+    add_evaluation(parser)
+    add_ensemble(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_device(parser)
     return parser
 
 
@@ -31,14 +27,14 @@ def run(arguments: argparse.Namespace) -> None:
     from ..tasks.metrics import SCORE_NAMES
     from ..training.evaluation import evaluate
 
-    options = {name: getattr(arguments, name) for name in ("beams", "tokenize", "split", "device")}
+    options = evaluation_options(arguments) | {"ensemble": arguments.ensemble}
     scores = evaluate(arguments.model, arguments.data, columns_from(arguments), **options)
     if arguments.json:
-        print(json.dumps(scores, ensure_ascii=False))
+        print(json_line(scores))
         return
     for key, name in SCORE_NAMES.items():
         if key in scores:
-            print(f"{name:<10}{scores[key]:.2f}")
+            print(f"{name:<9} {scores[key]:.2f}")
     if "signature" in scores:
         print(f"Signature {scores['signature']}")
     if "classes" in scores:

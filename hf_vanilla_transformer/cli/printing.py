@@ -1,5 +1,6 @@
 """Printing exactly one line for each input."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,6 +13,11 @@ def unbroken(text: str) -> str:
 def one_line(text: str) -> str:
     """Without line breaks and tabs, which would shift the lines or columns that follow."""
     return unbroken(text).replace("\t", " ")
+
+
+def json_line(value: object) -> str:
+    """JSON leaves three characters as they are which some readers take for a line break."""
+    return json.dumps(value, ensure_ascii=False).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
 
 
 def print_answers(answers: Iterable[Any], as_line: Callable[[Any], str]) -> int:

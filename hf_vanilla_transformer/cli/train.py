@@ -5,15 +5,15 @@ from dataclasses import fields
 from typing import Any
 
 from ..training.options import CHOICES, Options
-from .columns import add_columns, columns_from
-from .options import Commands, add_device, positive_int
+from .columns import DATA_HELP, add_columns, columns_from
+from .options import Commands, add_device, assignment, field_values, positive_int
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "train",
         help="train a translator or a classifier on your files",
-        description="Train a model. DATA is one table file, or two line-aligned text files (source, then target).",
+        description=f"Train a model. DATA is {DATA_HELP}.",
     )
     parser.add_argument("task", choices=["translation", "classification"])
     data: dict[str, Any] = {"action": "append", "nargs": "+", "metavar": "DATA"}
@@ -24,14 +24,21 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("settings", "The defaults scale with the data and the machine.").add_argument
     add("--preset", metavar="NAME", help="the size: tiny, small, base, big; for a classifier also compact, dialogue")
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    add("--set", **repeatable, type=assignment, metavar="FIELD=VALUE", help="any config field, such as d_ff=512")
+    add("--add-token", **repeatable, metavar="TEXT", help="a tag that stays whole, such as <2ko>; repeatable")
     add("--vocab-size", type=positive_int, metavar="N", help="the most tokens to learn")
     add("--epochs", type=positive_int, metavar="N", help="passes over the data")
     add("--max-steps", type=positive_int, metavar="N", help="updates of the weights, in place of --epochs")
+    add("--patience", type=positive_int, metavar="N", help="stop after this many validations with no better score")
     add("--save-steps", type=positive_int, metavar="N", help="updates between checkpoints")
     add("--seed", type=int, metavar="N", help="of the split, the weights and the batches (default: 0)")
     add("--learning-rate", type=float, metavar="X", help="at its peak")
     add("--warmup-steps", type=int, metavar="N", help="updates until that peak")
     add("--batch-tokens", type=positive_int, metavar="N", help="tokens a side in one update, over all processes")
+    add("--optimizer", choices=CHOICES["optimizer"], help="muon learns more from each step (default: adam)")
+    add("--weight-decay", type=float, metavar="X", help="of the matrices, times the learning rate at each step")
+    add("--r-drop", type=float, metavar="X", help="the weight of two dropout passes agreeing; 0 is off")
     add("--dropout", type=float, metavar="X", help="from 0 to below 1")
     add("--subword-dropout", type=float, metavar="X", help="the chance that a token is split in two")
     add("--token-dropout", type=float, metavar="X", help="the chance that an input token is left out")
@@ -42,13 +49,14 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "--max-length", type=positive_int, metavar="N", help="skip longer pairs, or shorten longer texts (default: 256)"
     )
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, for validation (default: by the target's script)")
-    add("--recipe", choices=CHOICES["recipe"], help="paper gives the paper's exact values (default: scaled)")
+    add("--recipe", choices=CHOICES["recipe"], help="paper is exact; thorough is slow and best (default: scaled)")
     add("--precision", choices=CHOICES["precision"], help="of the matrix products (default: the faster one)")
 
     add = parser.add_argument_group("start and finish").add_argument
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--overwrite", action="store_true", help="replace the model or run in --out")
     add("--init-from", metavar="MODEL", help="fine-tune this model")
+    add("--report-to", choices=CHOICES["report_to"], help="also log the curves there, in the folder runs of --out")
     add("--push-to-hub", metavar="REPO", help="upload the finished model")
     add("--private", action="store_true", help="make that repository private")
     add_device(parser)
@@ -58,6 +66,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     from ..training.run import train
 
+    arguments.config = field_values(arguments.set)
     passed_on = ["valid", "resume", "overwrite", "init_from", "push_to_hub", "private", "device"]
     keywords = {name: getattr(arguments, name) for name in passed_on + [field.name for field in fields(Options)]}
     train(arguments.task, arguments.train, arguments.out, columns=columns_from(arguments), **keywords)

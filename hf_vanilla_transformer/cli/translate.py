@@ -1,10 +1,28 @@
 """`vanilla-transformer translate`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from .columns import add_columns, columns_from
-from .options import Commands, add_beams, add_device, add_model, add_split, positive_int
-from .printing import print_answers, unbroken
+from .options import (
+    Commands,
+    add_beams,
+    add_device,
+    add_ensemble,
+    add_length_penalty,
+    add_model,
+    add_split,
+    positive_int,
+)
+from .printing import json_line, print_answers, unbroken
+
+if TYPE_CHECKING:
+    from ..text.translating import Hypothesis
+
+KEYWORDS = (
+    *("beams", "length_penalty", "ensemble", "sample", "top_p", "temperature", "seed"),
+    *("batch_size", "split", "device"),
+)
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -16,19 +34,33 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add_model(parser)
     parser.add_argument("file", nargs="?", metavar="FILE", help="one text a line, or a table (default: standard input)")
     add_beams(parser)
+    add_length_penalty(parser)
+    add_ensemble(parser)
     add_split(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON objects, with each translation's score")
+    parser.add_argument("--n-best", type=positive_int, metavar="N", help="translations of each line; implies --json")
     parser.add_argument(
         "--batch-size", type=positive_int, default=32, metavar="N", help="sentences at once (default: 32)"
     )
+    add = parser.add_argument_group("sampling").add_argument
+    add("--sample", action="store_true", help="draw each token by its probability, in place of a search")
+    add("--top-p", type=float, metavar="X", help="draw only from the likeliest tokens that add up to X (default: 1)")
+    add("--temperature", type=float, metavar="X", help="below 1 is tamer, and above 1 wilder (default: 1)")
+    add("--seed", type=int, metavar="N", help="the same seed gives the same draws (default: a new one each time)")
     add_columns(parser)
     add_device(parser)
     return parser
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..inference import translate_file
+    from ..inference.translating import hypotheses_file
 
-    options = {name: getattr(arguments, name) for name in ("beams", "batch_size", "split", "device")}
-    return print_answers(
-        translate_file(arguments.model, arguments.file, columns=columns_from(arguments), **options), unbroken
-    )
+    options = {name: getattr(arguments, name) for name in KEYWORDS}
+    n_best = arguments.n_best or (1 if arguments.json else None)
+    columns = columns_from(arguments)
+    answers = hypotheses_file(arguments.model, arguments.file, n_best=n_best, columns=columns, **options)
+    return print_answers(answers, _as_json if n_best else lambda hypotheses: unbroken(hypotheses[0].text))
+
+
+def _as_json(hypotheses: list["Hypothesis"]) -> str:
+    return json_line({"translations": [{"text": each.text, "score": each.score} for each in hypotheses]})

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection
 
 MENTION = re.compile(r"`(\w+)(?:=([^`]*)|\(([^`]*)\))?`")  # `name`, `name=value` or `function(arguments)`.
-FLAG_NAMES = {"text_columns": "text-column", "settings": "set"}
+FLAG_NAMES = {"text_columns": "text-column", "settings": "set", "config": "set"}
 COMMAND_NAMES = {"convert_checkpoint": "convert", "push": "push"}
 LITERAL = re.compile(r"""'((?:[^'\\]|\\.)*)'|"([^"]*)"|([^\s,:{}]+)""")
 

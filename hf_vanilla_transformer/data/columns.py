@@ -27,7 +27,8 @@ class Columns:
         sheet: The name of a workbook's sheet. The default is the first that has the columns.
         delimiter: The character between a text file's cells, or "none" if a line is one cell. The default is found.
         quoting: "csv" if quotation marks enclose cells, or "none" if they are text. The default is found.
-        languages: The codes of a translator's source and target, such as `("de", "en")`.
+        languages: The codes of a translator's source and target, such as `("de", "en")`. They choose the sides
+            of a TMX file or an archive.
     """
 
     source_column: str | int | None = None

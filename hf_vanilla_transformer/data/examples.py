@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from ..errors import UserError
 from .answers import read_answers, warn_of_spellings
 from .columns import Columns
-from .reading.aligned import read_aligned
+from .reading.aligned import read_aligned, sides_in
 from .reading.arrow_tables import BATCH_ROWS, read_dataset
 from .reading.files import open_file
 from .reading.tables import Table, read_table
@@ -67,8 +67,8 @@ def read_examples(task: str, data: Data, columns: Columns | None = None) -> Exam
     skipped: Counter[str] = Counter()
     with ExitStack() as files:
         names, streams, forms = [], [], set()
-        for part in _parts(data):
-            table, name = files.enter_context(_open_table(fields, part, columns, skipped))
+        for part in parts_of(data):
+            table, name = files.enter_context(open_table(fields, part, columns, skipped))
             pairs, multi_label = read_answers(
                 fields, usable_examples(table, fields, columns, skipped), columns, skipped
             )
@@ -88,7 +88,7 @@ def read_examples(task: str, data: Data, columns: Columns | None = None) -> Exam
     return Examples(stored, multi_label, skipped, name, digest)
 
 
-def _parts(data: Any) -> Sequence[Any]:
+def parts_of(data: Any) -> Sequence[Any]:
     is_nested = isinstance(data, list | tuple) and any(isinstance(part, list | tuple) for part in data)
     return data if is_nested else [data]
 
@@ -111,7 +111,7 @@ def preview(task: str, data: Data, columns: Columns | None = None, *, limit: int
 
 
 @contextmanager
-def _open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[str]) -> Iterator[tuple[Table, str]]:
+def open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[str]) -> Iterator[tuple[Table, str]]:
     needed = fields.columns_in(columns)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(data, Mapping) or not isinstance(paths, Sequence):
@@ -129,8 +129,8 @@ def _open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[st
     if len(paths) not in (1, 2):
         raise UserError(f"Got {len(paths)} files. Give one table file, or two text files with matching lines.")
     name = " and ".join(os.path.basename(path) for path in paths)
-    if len(paths) == 2:
-        yield Table(name, ["1", "2"], read_aligned(paths[0], paths[1], columns)), name
+    if sides := paths if len(paths) == 2 else sides_in(paths[0], columns.languages):
+        yield Table(name, ["1", "2"], read_aligned(sides[0], sides[1], columns)), name
     else:
         with open_file(paths[0], columns.encoding) as file:
             yield read_table(file, columns, needed, skipped), name

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from .columns import Columns
+from .reading.aligned import sides_in
 from .reading.cells import as_line
 from .reading.files import MAX_LINE_LENGTH, STANDARD_INPUT, open_file
 from .reading.lookalikes import SAMPLE_LINES, looks_like_table, refuse_fasttext
@@ -34,7 +35,8 @@ def read_inputs(
     """
     columns = columns or Columns()
     needed = fields.columns_in(columns)[:-1]
-    with open_file(STANDARD_INPUT if file is None else file, columns.encoding) as opened:
+    sides = None if file is None else sides_in(file, columns.languages)
+    with open_file(sides[0] if sides else STANDARD_INPUT if file is None else file, columns.encoding) as opened:
         lines = opened.lines(cut_overlong=True)
         is_table = columns.describes_table or (opened.ending in TABLE_ENDINGS and columns.delimiter != "none")
         if not is_table and columns.delimiter != "none":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..text.added_tokens import added_tags
 from .tokenizing import Encoded, TokenColumn
 
 
@@ -18,10 +19,12 @@ class Noise:
     def __init__(self, tokenizer: Any, subword_dropout: float, token_dropout: float, most_tokens: int) -> None:
         self.subword_dropout, self.token_dropout, self.most_tokens = subword_dropout, token_dropout, most_tokens
         self.halves = np.full((len(tokenizer), 2), -1)
+        self.is_tag = np.isin(np.arange(len(tokenizer)), tokenizer.convert_tokens_to_ids(added_tags(tokenizer)))
         model = json.loads(tokenizer.backend_tokenizer.to_str())["model"] if tokenizer.is_fast else {}
         for left, right in reversed(model.get("merges", [])):  # The earliest merge of a token is the usual one.
             if (whole := model["vocab"].get(left + right)) is not None:
                 self.halves[whole] = model["vocab"][left], model["vocab"][right]
+        self.halves[self.is_tag] = -1
 
     def __call__(self, data: Encoded, random: np.random.Generator) -> Encoded:
         if not (self.subword_dropout or self.token_dropout):
@@ -31,7 +34,7 @@ class Noise:
     def _change(
         self, ids: np.ndarray, lengths: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Texts end to end, and their lengths. A text keeps its last token, which is EOS."""
+        """Texts end to end, and their lengths. A text keeps its tags, and its last token, which is EOS."""
         rows = np.repeat(np.arange(len(lengths)), lengths)
         may_split = self.halves[ids, 0] >= 0
         while (splits := may_split & (random.random(len(ids)) < self.subword_dropout)).any():
@@ -41,5 +44,5 @@ class Noise:
             may_split = is_half & (self.halves[ids, 0] >= 0)
         fits = np.arange(len(ids)) - np.searchsorted(rows, rows) < self.most_tokens - 1
         is_last = np.diff(rows, append=-1) != 0
-        kept = is_last | (fits & (random.random(len(ids)) >= self.token_dropout))
+        kept = is_last | (fits & (self.is_tag[ids] | (random.random(len(ids)) >= self.token_dropout)))
         return ids[kept], np.bincount(rows[kept], minlength=len(lengths))

@@ -4,6 +4,8 @@ The logits, (tokens, vocabulary), are the largest tensor of a training step. Her
 the loss and its gradient while it is still in the processor's cache, and then dropped.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,15 +22,20 @@ GPU_CHUNK_ROWS = 4096  # A GPU needs more work per call to stay busy.
 
 
 def chunked_cross_entropy(
-    states: Tensor, projection: nn.Linear, labels: Tensor, smoothing: float, item_count: ItemCount
+    states: Tensor, projection: nn.Linear, labels: Tensor, smoothing: float, item_count: ItemCount, r_drop: float = 0
 ) -> Tensor:
-    """Equals `projected_cross_entropy`, and skips padding."""
+    """Equals `projected_cross_entropy`, and skips padding.
+
+    With `r_drop`, the α of `training/r_drop.py`, the states are (..., 2, d_model): two readings of each token.
+    """
     counted = labels != IGNORED
     rows = counted.flatten().nonzero()[:, 0]
     targets = labels.flatten()[rows].long()
     check_ids(targets, projection.weight.shape[0], "labels")
     states = states.flatten(0, -2).index_select(0, rows)
-    total = _ChunkedLoss.apply(states, projection.weight, projection.bias, targets, smoothing, torch.is_grad_enabled())
+    loss = partial(_r_drop_loss_and_gradient, alpha=r_drop) if r_drop else _loss_and_gradient
+    loss = partial(loss, smoothing=smoothing)
+    total = _ChunkedLoss.apply(states, projection.weight, projection.bias, targets, loss, torch.is_grad_enabled())
     return per_item(total, counted, item_count)
 
 
@@ -41,19 +48,42 @@ def _chunks(count: int, on_cpu: bool) -> list[slice]:
 
 def _loss_and_gradient(logits: Tensor, right: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """Each row's loss, and its gradient at the logits, which takes their place. right: (rows, 1) token ids."""
+    losses, probabilities = _loss_and_probabilities(logits, right, smoothing)
+    return losses, _minus_target(probabilities, right, smoothing)
+
+
+def _r_drop_loss_and_gradient(logits: Tensor, right: Tensor, smoothing: float, alpha: float) -> tuple[Tensor, Tensor]:
+    """The same for rows in pairs. With d = logits₁ − logits₂, the two divergences add up to P₁·d − P₂·d."""
+    d = logits[::2] - logits[1::2]
+    losses, probabilities = _loss_and_probabilities(logits, right, smoothing)
+    first, second, weight = probabilities[::2], probabilities[1::2], alpha / 2
+    first_mean, second_mean = (torch.linalg.vecdot(each, d)[:, None] for each in (first, second))
+    losses[::2] += weight * (first_mean - second_mean)[:, 0]
+    # That sum's gradient is P₁(d − P₁·d) + (P₁ − P₂) at the first row, and the mirror image at the second.
+    gap = first - second
+    first.addcmul_(first, d - first_mean, value=weight).add_(gap, alpha=weight)
+    second.addcmul_(second, d.sub_(second_mean), value=-weight).sub_(gap, alpha=weight)
+    return losses, _minus_target(probabilities, right, smoothing)
+
+
+def _loss_and_probabilities(logits: Tensor, right: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     expected_logit = (1 - smoothing) * logits.gather(1, right)[:, 0].float() + smoothing * logits.mean(dim=1).float()
     highest = logits.amax(dim=1).float()
     probabilities = torch.softmax(logits, dim=1, out=logits)
     log_normaliser = highest - probabilities.amax(dim=1).float().log()  # The likeliest token cannot have underflowed.
-    # The gradient is the predicted distribution minus the smoothed target.
-    grad = probabilities.sub_(smoothing / logits.shape[1])
-    return log_normaliser - expected_logit, grad.scatter_add_(1, right, grad.new_full(right.shape, smoothing - 1))
+    return log_normaliser - expected_logit, probabilities
+
+
+def _minus_target(probabilities: Tensor, right: Tensor, smoothing: float) -> Tensor:
+    """The loss's gradient is the predicted distribution minus the smoothed target."""
+    grad = probabilities.sub_(smoothing / probabilities.shape[1])
+    return grad.scatter_add_(1, right, grad.new_full(right.shape, smoothing - 1))
 
 
 class _ChunkedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float, learning: bool
+        ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, loss: Callable, learning: bool
     ) -> Tensor:
         device = states.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
@@ -67,7 +97,7 @@ class _ChunkedLoss(torch.autograd.Function):
         for rows in _chunks(len(states), states.is_cpu):
             inputs, right = states[rows].to(dtype), labels[rows, None]
             logits = linear(inputs, matrix, bias)
-            losses, grad = _loss_and_gradient(logits, right, smoothing)
+            losses, grad = loss(logits, right)
             total += losses.sum()
             if states_grad is None or weight_grad is None:
                 continue

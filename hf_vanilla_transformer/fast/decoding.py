@@ -1,49 +1,85 @@
 """Translates a batch by our own search where the settings allow, or else by `generate()`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..errors import UserError
 from ..model.checks import check_ids
-from ..model.decoding import Outputs, generate_batch
+from ..model.decoding import Outputs, generate_batch, without_dropout
 from ..model.generation_settings import STOCK_DEFAULTS, GenerationSettings
 from ..model.translator import VanillaTransformerForConditionalGeneration
 from ..paper.search import beam_search
 from ..paper.transformer import Transformer
 from .modules import fast_kernels
-from .scorer import CachedScorer, Scorer
+from .processors import PROCESSOR_SETTINGS, Processed
+from .sampling import Sampled, Sampling
+from .scorer import CachedScorer, Ensemble, Scorer
 from .search import BatchedBeamSearch
 
-SEARCH_SETTINGS = {
+SEARCH_SETTINGS = PROCESSOR_SETTINGS | {
     *("num_beams", "length_penalty", "length_penalty_form", "max_length", "max_new_tokens", "max_extra_length"),
+    *("num_return_sequences", "early_stopping"),
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id", "transformers_version"),
 }
 # Any other setting must have the value at which it does nothing.
-NEUTRAL = STOCK_DEFAULTS | dict.fromkeys(
-    ("output_attentions", "output_hidden_states", "output_logits", "renormalize_logits"), False
-)
+NEUTRAL = STOCK_DEFAULTS | dict.fromkeys(("output_attentions", "output_hidden_states", "output_logits"), False)
 
 
-def search_batch(model: PreTrainedModel, ids: Tensor, mask: Tensor, options: dict[str, Any]) -> Outputs:
-    """What `generate_batch` returns, sooner."""
-    is_plain = type(model) is VanillaTransformerForConditionalGeneration  # A subclass may have its own `forward`.
-    if not is_plain or (settings := _settings_for_search(model, options)) is None:
+def search_batch(
+    model: PreTrainedModel,
+    ids: Tensor,
+    mask: Tensor,
+    options: dict[str, Any],
+    ensemble: Sequence[PreTrainedModel] = (),
+    sampling: Sampling | None = None,
+) -> Outputs:
+    """What `generate_batch` returns, sooner. Further models in an `ensemble`, and `sampling`, are ours alone."""
+    arguments = {name: value for name, value in options.items() if name != "generation_config"}
+    settings = GenerationSettings(model, options.get("generation_config"), arguments)
+    if obstacle := _obstacle([model, *ensemble], settings, draws_samples=sampling is not None):
+        if ensemble or sampling:
+            raise UserError(f"`ensemble` and `sample` cannot be used with this model's {obstacle}.")
         return generate_batch(model, ids, mask, options)
     check_ids(ids, model.config.vocab_size, "input_ids")
+    count = settings.get("num_return_sequences", 1)
+    if sampling is None:
+        return _search([model, *ensemble], ids, mask, settings, count)
+    rounds = [_search([model, *ensemble], ids, mask, settings, 1, sampling) for _ in range(count)]
+    return [[sample for (sample,) in samples] for samples in zip(*rounds, strict=True)]
+
+
+def _search(
+    models: Sequence[PreTrainedModel],
+    ids: Tensor,
+    mask: Tensor,
+    settings: GenerationSettings,
+    n_best: int,
+    sampling: Sampling | None = None,
+) -> Outputs:
     beams, end_id = settings.get("num_beams", 1), settings.get("eos_token_id", -1)
     start = ids.new_full((1, 1), settings.get("decoder_start_token_id"))
-    limits = _most_new_tokens(settings, mask.sum(dim=1), model.config.max_position_embeddings)
+    limits = _most_new_tokens(settings, mask.sum(dim=1), min(each.config.max_position_embeddings for each in models))
     longest = int(limits.max())
+    stops_early = settings.get("early_stopping", False)
 
-    with fast_kernels(model):
-        transformer = Transformer(model.get_encoder(), model.get_decoder(), model.get_output_embeddings())
-        scorer = CachedScorer(transformer, ids, mask.bool(), beams, longest)
-        if len(ids) == 1:  # With nothing to batch, the plain search has less to keep track of.
+    with ExitStack() as stack:
+        scorers = []
+        for model in models:
+            stack.enter_context(fast_kernels(model))
+            stack.enter_context(without_dropout(model))
+            transformer = Transformer(model.get_encoder(), model.get_decoder(), model.get_output_embeddings())
+            scorers.append(CachedScorer(transformer, ids, mask.bool(), beams, longest))
+        scorer: Scorer = Processed(Ensemble(scorers) if len(scorers) > 1 else scorers[0], settings, limits)
+        if sampling:
+            scorer = Sampled(scorer, sampling, sampling.draws(ids, mask, longest))
+        if len(ids) == n_best == 1 and not stops_early:  # The plain search has less to keep track of.
             return [[beam_search(_for_one_sentence(scorer), start, end_id, longest, beams, settings.penalty)]]
-        return [[best] for best in BatchedBeamSearch(scorer, start, end_id, limits, beams, settings.penalty).run()]
+        return BatchedBeamSearch(scorer, start, end_id, limits, beams, settings.penalty, n_best, stops_early).run()
 
 
 def _most_new_tokens(settings: GenerationSettings, source_lengths: Tensor, most_positions: int) -> Tensor:
@@ -68,19 +104,24 @@ def _for_one_sentence(scorer: Scorer) -> Callable[[Tensor], Tensor]:
     return next_log_probs
 
 
-def _settings_for_search(model: PreTrainedModel, options: dict[str, Any]) -> GenerationSettings | None:
-    """None if there is any setting that our search would not honour."""
-    arguments = {name: value for name, value in options.items() if name != "generation_config"}
-    settings = GenerationSettings(model, options.get("generation_config"), arguments)
-    others = {name for source in settings.sources for name in source if not name.startswith("_")} - SEARCH_SETTINGS
-    values = {name: value for name in others if (value := settings.get(name)) is not None}
-    suits = (
-        all(value is not None for value in arguments.values())  # Passing None switches a saved setting off.
-        and all(isinstance(value, int | float | str) and value == NEUTRAL.get(name) for name, value in values.items())
-        and isinstance(settings.get("eos_token_id", -1), int)
-        and isinstance(settings.get("decoder_start_token_id"), int)
-        and 1 <= settings.get("num_beams", 1) <= model.config.target_vocab_size // 2
-        and settings.get("max_new_tokens", 1) >= 1
-        and settings.get("max_length", 2) >= 2
-    )
-    return settings if suits else None
+def _obstacle(models: Sequence[PreTrainedModel], settings: GenerationSettings, draws_samples: bool) -> str | None:
+    """Names the first thing that our search would not honour."""
+    for model in models:
+        if type(model) is not VanillaTransformerForConditionalGeneration:  # It may have its own `forward`.
+            return f"class {type(model).__name__}"
+    get, beams = settings.get, settings.get("num_beams", 1)
+    given = {name for source in settings.sources for name in source if not name.startswith("_")}
+    others = {name: value for name in sorted(given - SEARCH_SETTINGS) if (value := get(name)) is not None}
+    suits = {
+        **{name: isinstance(value, int | float | str) and value == NEUTRAL.get(name) for name, value in others.items()},
+        "eos_token_id": isinstance(get("eos_token_id", -1), int),
+        "decoder_start_token_id": isinstance(get("decoder_start_token_id"), int),
+        "num_beams": 1 <= beams <= models[0].config.target_vocab_size // 2,
+        "num_return_sequences": draws_samples or 1 <= get("num_return_sequences", 1) <= beams,
+        "early_stopping": isinstance(get("early_stopping", False), bool),
+        "max_new_tokens": get("max_new_tokens", 1) >= 1,
+        "max_length": get("max_length", 2) >= 2,
+        # Passing None switches a saved setting off.
+        **{name: False for name, value in settings.sources[0].items() if value is None},
+    }
+    return next((f"generation setting {name}={get(name)}" for name, fits in suits.items() if not fits), None)

@@ -1,10 +1,12 @@
 """What a search asks about the next token, and the model's answer to it."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from ..model.scoring import log_mean
 from ..paper.layers import LayerCache
 from ..paper.transformer import Transformer
 
@@ -65,6 +67,7 @@ class CachedScorer:
 
     def __init__(self, transformer: Transformer, source: Tensor, real: Tensor, beams: int, max_length: int) -> None:
         self.transformer = transformer
+        self.normalises = beams > 1  # A lone beam has no rival, so logits will do. `generate()` processes those too.
         self.memory = transformer.encode(source, real)
         self.source_mask = real[:, None, None, :]
         self.caches = [(BeamCache(max_length * beams), BeamCache()) for _ in transformer.decoder.layers]
@@ -82,7 +85,7 @@ class CachedScorer:
             need_weights=newest.is_cpu and count > 1,  # For so few queries a head, a CPU's fused kernel is the slower.
         )
         logits = self.transformer.projection(states).float()
-        return torch.log_softmax(logits, dim=-1, out=logits)
+        return torch.log_softmax(logits, dim=-1, out=logits) if self.normalises else logits
 
     def follow(self, parents: Tensor) -> None:
         count, beams = parents.shape
@@ -97,3 +100,21 @@ class CachedScorer:
             for cache in pair:
                 cache.shrink(len(rows), moved, origins)
         self.source_mask, self.ancestors = self.source_mask[rows], self.ancestors[rows]
+
+
+class Ensemble:
+    """The mean of several scorers' probabilities."""
+
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self.scorers = scorers
+
+    def next_log_probs(self, prefixes: Tensor) -> Tensor:
+        return log_mean([scorer.next_log_probs(prefixes).log_softmax(dim=-1) for scorer in self.scorers])
+
+    def follow(self, parents: Tensor) -> None:
+        for scorer in self.scorers:
+            scorer.follow(parents)
+
+    def keep(self, rows: Tensor) -> None:
+        for scorer in self.scorers:
+            scorer.keep(rows)

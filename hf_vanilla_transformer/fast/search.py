@@ -9,18 +9,30 @@ from torch import Tensor
 from .kernels import top_k
 from .scorer import Scorer
 
+NO_TOKEN = -1
+
 
 class BatchedBeamSearch:
     """Each tensor has a row for every sentence that is still open. One beam is greedy search.
 
     start: the start token's id, of shape (1, 1).
     limits: for each sentence, the most tokens to write.
+    n_best: how many hypotheses to return, at most `beams`.
+    stops_early: whether a sentence is done as soon as `beams` hypotheses have ended.
     """
 
     def __init__(
-        self, scorer: Scorer, start: Tensor, end_id: int, limits: Tensor, beams: int, penalty: Callable[[int], float]
+        self,
+        scorer: Scorer,
+        start: Tensor,
+        end_id: int,
+        limits: Tensor,
+        beams: int,
+        penalty: Callable[[int], float],
+        n_best: int = 1,
+        stops_early: bool = False,
     ) -> None:
-        self.scorer, self.beams, self.end_id = scorer, beams, end_id
+        self.scorer, self.beams, self.end_id, self.n_best, self.stops_early = scorer, beams, end_id, n_best, stops_early
         count, longest, device = len(limits), int(limits.max()), start.device
         self.penalties = torch.tensor([penalty(length) for length in range(1, longest + 1)], device=device)
 
@@ -30,14 +42,16 @@ class BatchedBeamSearch:
         self.tokens = start.expand(count, 1, 1)  # (sentences, beams, length)
         self.log_probs = torch.zeros(count, 1, device=device)  # (sentences, beams)
         self.finished_scores = torch.full((count, beams), -math.inf, device=device)  # The best so far, best first.
-        self.best = start.new_full((count, longest), -1)  # For every input, open or not.
+        self.finished = start.new_full((count, beams, longest), NO_TOKEN)  # For every input, open or not.
 
-    def run(self) -> list[list[int]]:
-        """The best hypothesis for each input, without the start token."""
+    def run(self) -> list[list[list[int]]]:
+        """For each input its hypotheses, best first, without the start token."""
         while len(self.sentences):
             self._extend(self.scorer.next_log_probs(self.tokens))
             self._close(self._may_improve())
-        return [[token for token in row if token >= 0] for row in self.best.tolist()]
+        best = self.finished[:, : self.n_best]
+        best = torch.where(best[..., :1] == NO_TOKEN, best[:, :1], best)  # Forced tokens may leave too few.
+        return [[[token for token in row if token != NO_TOKEN] for row in rows] for rows in best.tolist()]
 
     def _extend(self, next_log_probs: Tensor) -> None:
         """Add one token. Of twice as many candidates as beams, at least half do not end."""
@@ -56,20 +70,26 @@ class BatchedBeamSearch:
         self.scorer.follow(parents[rows, kept])
 
     def _record(self, tokens: Tensor, scores: Tensor) -> None:
-        top_scores, top = scores.max(dim=1)
-        better = (top_scores > self.finished_scores[:, 0]).nonzero()[:, 0]
-        if len(better):  # A later hypothesis is longer, so it covers the earlier one.
-            self.best[self.sentences[better], : tokens.shape[-1] - 1] = tokens[better, top[better], 1:]
-        self.finished_scores = torch.cat([self.finished_scores, scores], dim=1).topk(self.beams).values
+        """Merges the hypotheses that end here, whose scores are finite, into the finished ones."""
+        rows = (scores.amax(dim=1) > -math.inf).nonzero()[:, 0]
+        if not len(rows):
+            return
+        sentences, length = self.sentences[rows], tokens.shape[-1] - 1
+        ending = tokens[rows, : self.beams, 1:].masked_fill(scores[rows, :, None] == -math.inf, NO_TOKEN)
+        candidates = torch.cat([self.finished[sentences, :, :length], ending], dim=1)
+        self.finished_scores[rows], ranked = torch.cat([self.finished_scores, scores], dim=1)[rows].topk(self.beams)
+        self.finished[sentences, :, :length] = candidates.take_along_dim(ranked[..., None], dim=1)
 
     def _may_improve(self) -> Tensor:
         """Whether each sentence is worth another step."""
         leader, penalty = self.log_probs[:, 0], self.penalties[self.tokens.shape[-1] - 2]
         # The rule of `generate()`: go on while the best beam, if it ended here, would be among the finished ones.
         competes = leader / penalty > self.finished_scores[:, -1]
+        if self.stops_early:
+            competes &= self.finished_scores[:, -1] == -math.inf
         # Log-probability only falls, so a beam that loses even when divided by the largest penalty can never win.
-        can_win = leader / torch.maximum(penalty, self.penalties[self.limits - 1]) > self.finished_scores[:, 0]
-        return competes & can_win
+        hope = leader / torch.maximum(penalty, self.penalties[self.limits - 1])
+        return competes & (hope > self.finished_scores[:, self.n_best - 1])
 
     def _close(self, is_open: Tensor) -> None:
         """Drop finished sentences. The last open rows move into their places, so that little is copied."""

@@ -1,19 +1,24 @@
 """Opens a model folder or Hub id for a command, on the right device, or says why it cannot."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoTokenizer, PreTrainedConfig
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
+from ..data.columns import Columns
 from ..errors import UserError
 from ..model.configuration import VOCABULARY_DIGEST, VanillaTransformerConfig
 from ..tasks import TASKS
 from ..tasks.classification import Classifier
 from ..tasks.loaded_model import LoadedModel, TaskName
 from ..tasks.translation import Translator
+from .adapters import Adapter
 from .checking import read_pretrained, require_fitting_tensors, require_own_tokenizer
 
 ModelSource = str | os.PathLike | LoadedModel
@@ -37,13 +42,21 @@ def choose_device(name: str | None = None) -> torch.device:
 
 def task_of(name: str | os.PathLike) -> TaskName:
     """What the saved model was made for."""
+    return _task_in(_saved_config(name, Adapter.find(name)), name)
+
+
+def _saved_config(name: str | os.PathLike, adapter: Adapter | None) -> dict[str, Any]:
+    name = adapter.owner_of("config.json") if adapter else name
     if Path(name).is_dir() and not Path(name, "config.json").is_file():
         raise UserError(f"{name} holds no model: it has no config.json. Give the folder that training wrote.")
     try:
-        settings, _ = PreTrainedConfig.get_config_dict(os.fspath(name))
+        return PreTrainedConfig.get_config_dict(os.fspath(name))[0]
     except (OSError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise UserError(f"{name} is neither a model folder nor a model that the Hub can supply. {reason}") from error
+
+
+def _task_in(settings: dict[str, Any], name: str | os.PathLike) -> TaskName:
     if settings.get("model_type") != VanillaTransformerConfig.model_type:
         raise UserError(
             f"{name} is a {settings.get('model_type', 'foreign')} model, not a {VanillaTransformerConfig.model_type}. "
@@ -63,27 +76,61 @@ def load(
 @overload
 def load(source: ModelSource, task: TaskName | None = None, device: str | None = None) -> LoadedModel: ...
 def load(source: ModelSource, task: TaskName | None = None, device: str | None = None) -> LoadedModel:
-    """A model in evaluation mode with its tokenizer. With `task`, a model of the other kind is refused."""
-    found = source.task if isinstance(source, LoadedModel) else task_of(source)
-    if task is not None and found != task:
-        name = "The model" if isinstance(source, LoadedModel) else source
-        raise UserError(f"{name} is a {TASKS[found].noun}, and this needs a {TASKS[task].noun}.")
+    """A model in evaluation mode with its tokenizer. With `task`, a model of the other kind is refused.
+
+    A LoRA adapter is merged into the model that it was trained on.
+    """
     if isinstance(source, LoadedModel):
+        _require_task("The model", source.task, task)
         return source
+    adapter = Adapter.find(source)
+    settings = _saved_config(source, adapter)
+    _require_task(source, found := _task_in(settings, source), task)
     place = choose_device(device)
+    # Half-precision weights save disk space, but a CPU computes best in fp32.
+    model = _read_model(source, adapter, TASKS[found].model_class, torch.float32 if place.type == "cpu" else "auto")
+    tokenizer = _read_tokenizer(adapter.owner_of("tokenizer_config.json") if adapter else source)
+    loaded = LoadedModel(found, model.to(place).eval(), tokenizer)
+    require_own_tokenizer(loaded, source, settings.get(VOCABULARY_DIGEST))
+    return loaded
+
+
+def load_ensemble(first: LoadedModel, others: Iterable[ModelSource] | None) -> list[LoadedModel]:
+    """The translators that join the `first`, on its device."""
+    others = [others] if isinstance(others, ModelSource) else others or []
+    return [load(other, "translation", str(first.model.device)) for other in others]
+
+
+def with_own_languages(loaded: LoadedModel, columns: Columns | None) -> Columns:
+    """A translator knows which sides of a corpus are its own."""
+    columns, own = columns or Columns(), loaded.model.config.languages
+    with suppress(UserError):  # A converted model may name its languages in some other way.
+        if own and columns.languages is None and loaded.task == "translation":
+            return replace(columns, languages=own)
+    return columns
+
+
+def _require_task(name: str | os.PathLike, found: TaskName, expected: TaskName | None) -> None:
+    if expected not in (None, found):
+        raise UserError(f"{name} is a {TASKS[found].noun}, and this needs a {TASKS[expected].noun}.")
+
+
+def _read_model(source: str | os.PathLike, adapter: Adapter | None, model_class: Any, dtype: Any) -> Any:
     try:
-        # Half-precision weights save disk space, but a CPU computes best in fp32.
-        dtype = torch.float32 if place.type == "cpu" else "auto"
-        model, report = read_pretrained(TASKS[found].model_class, source, dtype=dtype)
+        config = VanillaTransformerConfig.from_pretrained(adapter.owner_of("config.json")) if adapter else None
+        model, report = read_pretrained(model_class, adapter.base if adapter else source, config=config, dtype=dtype)
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"The model in {source} does not load. {error}") from error
-    require_fitting_tensors(source, report)
+    if adapter is None:
+        require_fitting_tensors(source, report)
+        return model
+    return adapter.merged_into(model, {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])})
+
+
+def _read_tokenizer(source: str | os.PathLike) -> PreTrainedTokenizerBase:
     try:
-        tokenizer = AutoTokenizer.from_pretrained(source)
+        return AutoTokenizer.from_pretrained(source)
     except ImportError as error:
         raise UserError(f'The tokenizer of {source} needs an extra: run `pip install ".[convert]"`.') from error
     except (OSError, ValueError) as error:
         raise UserError(f"{source} has no tokenizer that loads. Save one there with save_pretrained.") from error
-    loaded = LoadedModel(found, model.to(place).eval(), tokenizer)
-    require_own_tokenizer(loaded, source, PreTrainedConfig.get_config_dict(os.fspath(source))[0].get(VOCABULARY_DIGEST))
-    return loaded

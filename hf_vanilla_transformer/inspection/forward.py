@@ -11,11 +11,12 @@ from ..fast.decoding import search_batch
 from ..inference import Prediction
 from ..model.batching import padded_ids
 from ..model.decoding import decode_all, without_dropout
-from ..model.translating import start_token_id
+from ..model.scoring import start_token_id
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.predictions import as_predictions
+from ..tasks.searching import SearchOptions
 from ..tasks.task import token_limit
-from ..tasks.translation import Translator, beam_options
+from ..tasks.translation import Translator
 from ..text.cleaning import clean
 from .sentences import Sentence, Token, read, written
 
@@ -44,7 +45,7 @@ def check_length(loaded: LoadedModel, length: int, limit: int | None, name: str)
 
 def translate(loaded: LoadedModel, sources: Sequence[Ids], beams: int | None) -> list[tuple[Ids, Sentence]]:
     """The finally chosen output for each source, from after the start token up to and with its end."""
-    outputs = decode_all(loaded.model, sources, search=search_batch, **beam_options(beams))
+    outputs = decode_all(loaded.model, sources, search=search_batch, **SearchOptions(beams=beams).for_generate())
     return [(row, written(loaded.target_tokenizer, row)) for row, *_ in outputs]
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import UserError
 from ..inference import Prediction
-from ..model.translating import start_token_id
+from ..model.scoring import start_token_id
 from ..tasks import TASKS
 from . import forward, pages
 from .attention_map import AttentionMap, Head

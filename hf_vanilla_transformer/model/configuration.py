@@ -3,6 +3,7 @@
 import copy
 import difflib
 import os
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar, Self
 
 from transformers import PreTrainedConfig
@@ -31,6 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     ),
 }
 CHOICES = {
+    "positions": ("sinusoidal", "learned", "none"),
     "classifier_pooling": ("mean", "max", "first", "last"),
     "activation_function": ("relu", "gelu", "swish"),
     "sinusoids": ("paper", "marian", "fairseq"),
@@ -42,8 +44,9 @@ SWITCHES = (
     "tie_word_embeddings",
     "output_bias",
     "scale_embedding",
+    "use_cache",
 )
-FORMAT_VERSION = 2  # Of a saved folder. Raise it when older code would misread one.
+FORMAT_VERSION = 3  # Of a saved folder. Raise it when older code would misread one.
 VOCABULARY_DIGEST = "vocabulary_digest"  # In config.json, it ties the weights to their tokenizer.
 
 
@@ -66,6 +69,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
     embedding_dropout: float | None = None
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
+    positions: str = "sinusoidal"
     max_position_embeddings: int = 5000
     norm_first: bool = False
     final_norm: bool | None = None
@@ -113,13 +117,17 @@ class VanillaTransformerConfig(PreTrainedConfig):
         """A named size, with any field changed by keyword."""
         if name not in PRESETS:
             raise ValueError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
-        # The constructor stores any keyword, so a misspelt one would silently leave the preset's value in force.
-        known = {*dir(cls), *cls.attribute_map, "attn_implementation"}
-        if unknown := [field for field in overrides if field not in known]:
-            guesses = difflib.get_close_matches(unknown[0], cls.__dataclass_fields__, cutoff=0.5)
+        cls.require_fields(overrides, {*dir(cls), *cls.attribute_map, "attn_implementation"})
+        return cls(**{**PRESETS[name], **overrides})
+
+    @classmethod
+    def require_fields(cls, names: Iterable[str], known: Collection[str]) -> None:
+        """The constructor stores any keyword, so a misspelt one would silently leave the default in force."""
+        if unknown := [name for name in names if name not in known]:
+            fields = [name for name in cls.__dataclass_fields__ if name in known]
+            guesses = difflib.get_close_matches(str(unknown[0]), fields, cutoff=0.5)
             hint = f" Did you mean {' or '.join(guesses)}?" if guesses else ""
             raise ValueError(f"The config has no field {unknown[0]!r}.{hint}")
-        return cls(**{**PRESETS[name], **overrides})
 
     @property
     def target_vocab_size(self) -> int:
@@ -189,7 +197,9 @@ class VanillaTransformerConfig(PreTrainedConfig):
         return view
 
     def to_dict(self) -> dict[str, Any]:
-        return add_references(super().to_dict() | {"output_attentions": self.output_attentions})
+        # A model that was loaded from an older format may have been given fields that only this one has.
+        own = {"output_attentions": self.output_attentions, "format_version": FORMAT_VERSION}
+        return add_references(super().to_dict() | own)
 
     def save_pretrained(self, save_directory: str | os.PathLike, push_to_hub: bool = False, **kwargs: Any) -> None:
         """Save the settings, and the code that lets the folder load without this package."""

@@ -1,9 +1,10 @@
-"""The paper's sinusoids with a limit on the length, and the variants that converted checkpoints were trained with."""
+"""The paper's sinusoids with a limit on the length, and what can stand in their place."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..paper.embeddings import Sinusoids
+from .configuration import VanillaTransformerConfig
 
 
 class PositionalEncoding(Sinusoids):
@@ -11,6 +12,8 @@ class PositionalEncoding(Sinusoids):
 
     offset: the number of the first position.
     """
+
+    remedy = "Shorten it, or raise that limit: the sinusoids have no weights to retrain."
 
     def __init__(self, d_model: int, max_length: int = 5000, *, sinusoids: str = "paper", offset: int = 0) -> None:
         super().__init__(d_model)
@@ -21,8 +24,7 @@ class PositionalEncoding(Sinusoids):
     def forward(self, embeddings: Tensor, start: int = 0, real: Tensor | None = None) -> Tensor:
         if (end := start + embeddings.shape[-2]) > self.max_length:
             raise ValueError(
-                f"The sequence has {end} tokens, but max_position_embeddings is {self.max_length}. "
-                "Shorten it, or raise that limit: the sinusoids have no weights to retrain."
+                f"The sequence has {end} tokens, but max_position_embeddings is {self.max_length}. {self.remedy}"
             )
         return super().forward(embeddings, start, real)
 
@@ -34,3 +36,32 @@ class PositionalEncoding(Sinusoids):
         span = self.d_model - 2 if self.sinusoids == "fairseq" else self.d_model
         angles = positions[:, None] / 10000 ** (two_i / span)
         return torch.cat([angles.sin(), angles.cos()], dim=-1)[:, : self.d_model]
+
+
+class LearnedPositions(PositionalEncoding):
+    """A trained vector for each position (Table 3, row E)."""
+
+    remedy = "Shorten it: the model has learnt no later position."
+
+    def __init__(self, d_model: int, max_length: int) -> None:
+        super().__init__(d_model, max_length)
+        self.table = nn.Embedding(max_length, d_model)
+
+    def encode(self, positions: Tensor) -> Tensor:
+        return self.table(positions)
+
+
+class NoPositions(PositionalEncoding):
+    """The encoder then sees a bag of words. The decoder can still infer an order, from its causal mask."""
+
+    remedy = "Shorten it, or raise that limit."
+
+    def encode(self, positions: Tensor) -> Tensor:
+        return torch.zeros(len(positions), self.d_model, device=positions.device)
+
+
+def positional_encoding(config: VanillaTransformerConfig) -> PositionalEncoding:
+    sizes = config.d_model, config.max_position_embeddings
+    if config.positions == "sinusoidal":
+        return PositionalEncoding(*sizes, sinusoids=config.sinusoids, offset=config.position_offset)
+    return LearnedPositions(*sizes) if config.positions == "learned" else NoPositions(*sizes)

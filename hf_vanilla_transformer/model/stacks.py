@@ -13,7 +13,7 @@ from ..paper.stacks import Decoder, Encoder, Stack, Trace
 from .cache import layer_caches
 from .checks import check_ids, check_mask
 from .configuration import VanillaTransformerConfig
-from .embeddings import PositionalEncoding
+from .embeddings import positional_encoding
 from .layers import CheckpointedDecoderLayer, CheckpointedEncoderLayer
 from .pretrained import VanillaTransformerPreTrainedModel
 
@@ -43,9 +43,7 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
         Stack.__init__(self, vocab_size, config.d_model, dropout, layers)
 
         # Where the config departs from the paper.
-        self.embed_positions = PositionalEncoding(
-            config.d_model, config.max_position_embeddings, sinusoids=config.sinusoids, offset=config.position_offset
-        )
+        self.embed_positions = positional_encoding(config)
         if not config.scale_embedding:
             self.embed_scale = 1.0
         if config.norm_first if config.final_norm is None else config.final_norm:

@@ -1,17 +1,19 @@
 """Joins the text layer to a model and its search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
-import torch
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import UserError
 from ..text.style import SourceStyle
 from ..text.translating import Hypothesis, TextTranslator
-from .decoding import BATCH_SIZE, BatchSearch, decode_all, without_dropout
+from .batching import Sources
+from .decoding import BATCH_SIZE, BatchSearch, decode_all
 from .generation_settings import GenerationSettings
+
+Scoring = Callable[[Sources, Sources], list[float]]  # Sources and their translations → a score for each pair.
 
 
 def source_style(config: PreTrainedConfig) -> SourceStyle | None:
@@ -45,7 +47,7 @@ def text_translator(
     language: str | None = None,
     prefix: str = "",
     truncation: bool = False,
-    scores: bool = False,
+    scoring: Scoring | None = None,
     batch_size: int = BATCH_SIZE,
     clean_up_tokenization_spaces: bool | None = None,
     **options: Any,
@@ -61,18 +63,12 @@ def text_translator(
     }
 
     def search(sources: list[list[int]]) -> list[list[Hypothesis]]:
+        outputs = decode_all(model, sources, batch_size, search_batch, **options)
+        repeated = [source for source, row in zip(sources, outputs, strict=True) for _ in row]
+        scores = iter(scoring(repeated, [ids for row in outputs for ids in row]) if scoring else ())
         return [
-            [
-                Hypothesis(
-                    str(target_tokenizer.decode(ids, **reading)),
-                    log_probability(model, source, ids) if scores else None,
-                    ids,
-                )
-                for ids in outputs
-            ]
-            for source, outputs in zip(
-                sources, decode_all(model, sources, batch_size, search_batch, **options), strict=True
-            )
+            [Hypothesis(str(target_tokenizer.decode(ids, **reading)), next(scores, None), ids) for ids in row]
+            for row in outputs
         ]
 
     token_limit = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
@@ -87,21 +83,6 @@ def text_translator(
         prefix=prefix,
         hypothesis_count=settings.get("num_return_sequences", 1),
     )
-
-
-@torch.inference_mode()
-def log_probability(model: PreTrainedModel, source: Sequence[int], target: Sequence[int]) -> float:
-    """log P(target | source), without label smoothing or a length penalty."""
-    source_ids, target_ids = (
-        torch.tensor([ids], device=model.device) for ids in (source, [start_token_id(model), *target])
-    )
-    with without_dropout(model):
-        logits = model(input_ids=source_ids, decoder_input_ids=target_ids[:, :-1], use_cache=False).logits
-    return float(logits.float().log_softmax(dim=-1).gather(-1, target_ids[:, 1:, None]).sum())
-
-
-def start_token_id(model: PreTrainedModel) -> int:
-    return GenerationSettings(model, None, {}).get("decoder_start_token_id", model.config.decoder_start_token_id)
 
 
 def require_count(name: str, value: object, advice: str = "") -> None:

@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -17,7 +18,8 @@ from ..text.sentences import primary_language
 from ..text.targets import for_targets
 from ..text.translating import Hypothesis, logger
 from .decoding import BATCH_SIZE, BatchSearch, generate_batch
-from .translating import output_tokenizer, require_count, start_token_id, text_translator
+from .scoring import log_probabilities, start_token_id
+from .translating import output_tokenizer, require_count, text_translator
 
 Options = dict[str, Any]
 Translations = list[dict[str, Any]]
@@ -84,7 +86,7 @@ class TranslationPipeline(Pipeline):
             if name in parameters
         }
         if "return_scores" in form:
-            parameters["scores"] = form["return_scores"]
+            parameters["scoring"] = partial(log_probabilities, [self.model]) if form["return_scores"] else None
         return {}, parameters, form
 
     def _check_languages(self, *given: str | None) -> None:

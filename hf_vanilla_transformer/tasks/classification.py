@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from ..data.columns import Columns
-from ..data.examples import Data, Examples
+from ..data.examples import Examples
 from ..data.part import Part
 from ..data.selection import LABELLED
 from ..data.splitting import label_sets
@@ -21,10 +21,11 @@ from ..model.configuration import VanillaTransformerConfig
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..text.cleaning import clean
 from ..text.jamo_tokenizer import train_jamo_tokenizer
+from ..text.tags import Tags
 from .loaded_model import LoadedModel
-from .metrics import Scores, best_threshold, multi_label_scores, single_label_scores
+from .metrics import Evaluation, Scores, best_threshold, multi_label_scores, single_label_scores
 from .predictions import as_probabilities, class_logits, is_multi_label, label_names, threshold_of
-from .task import LABEL_SMOOTHING, Task, token_limit, warn_of_shortened
+from .task import Task, token_limit, warn_of_shortened
 
 Classifier = VanillaTransformerForSequenceClassification
 MOST_CLASSES = 10_000  # The confusion matrix grows with their square.
@@ -66,7 +67,7 @@ class Classification(Task[Classifier]):
         shown = shown if len(shown) <= 20 else [*shown[:15], "…", *shown[-5:]]
         return [f"Training rows in each of the {len(counts):,} classes: {', '.join(shown)}."]
 
-    def style_of(self, training: Part, language: str | None) -> None:
+    def style_of(self, training: Part, language: str | None, tags: Tags) -> None:
         return None
 
     def new_tokenizer(self, texts: Iterable[str], vocab_size: int, placeholder_count: int) -> PreTrainedTokenizerBase:
@@ -76,7 +77,6 @@ class Classification(Task[Classifier]):
         names, multi_label = _class_names(examples), examples.multi_label
         config.id2label, config.label2id = dict(enumerate(names)), {name: index for index, name in enumerate(names)}
         config.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
-        config.label_smoothing = 0.0 if multi_label else LABEL_SMOOTHING
         return Classifier(config)
 
     @torch.no_grad()
@@ -100,12 +100,10 @@ class Classification(Task[Classifier]):
     ) -> Scores:
         """For a multi-label model, at the threshold that suits these rows best."""
         sources, _ = _fitted_ids(loaded, part.column(0))
-        return _scores(loaded.model, sources, part.label_sets(), threshold=None)
+        return _evaluation(loaded.model, sources, part.label_sets(), threshold=None).scores
 
-    def evaluate(self, loaded: LoadedModel[Classifier], data: Data, columns: Columns, **options: Any) -> Scores:
-        if options:
-            raise UserError(f"`{min(options)}` is for translators, and this model is a classifier. Leave it out.")
-        examples, config = self.read(data, columns), loaded.model.config
+    def evaluate(self, loaded: LoadedModel[Classifier], examples: Examples, **options: Any) -> Evaluation:
+        config = loaded.model.config
         if examples.multi_label != is_multi_label(config):
             raise UserError(
                 "This model gives one label a text. Leave out `label_separator`."
@@ -115,7 +113,7 @@ class Classification(Task[Classifier]):
         _require_known_labels(examples, label_names(config))
         sources, shortened = _fitted_ids(loaded, examples.table.column(0).to_pylist())
         warn_of_shortened(config, shortened)
-        return _scores(loaded.model, sources, label_sets(examples), threshold_of(config))
+        return _evaluation(loaded.model, sources, label_sets(examples), threshold_of(config))
 
     def example_call(self, config: VanillaTransformerConfig) -> str:
         if not hasattr(config, "threshold"):
@@ -133,15 +131,16 @@ class Classification(Task[Classifier]):
 CLASSIFICATION = Classification()
 
 
-def _scores(model: Classifier, sources: Sources, labels: list[list[str]], threshold: float | None) -> Scores:
+def _evaluation(model: Classifier, sources: Sources, labels: list[list[str]], threshold: float | None) -> Evaluation:
     config, names = model.config, label_names(model.config)
     truth = label_tensor(labels, names, is_multi_label(config)).numpy()
     probabilities = as_probabilities(config, class_logits(model, sources)).double().numpy()
     if not is_multi_label(config):
-        return single_label_scores(probabilities, truth, names)
-    return multi_label_scores(
-        probabilities, truth, names, best_threshold(probabilities, truth) if threshold is None else threshold
-    )
+        chosen = [[names[index]] for index in probabilities.argmax(axis=1)]
+        return Evaluation(single_label_scores(probabilities, truth, names), chosen, labels)
+    threshold = best_threshold(probabilities, truth) if threshold is None else threshold
+    chosen = [list(compress(names, row)) for row in probabilities >= threshold]
+    return Evaluation(multi_label_scores(probabilities, truth, names, threshold), chosen, labels)
 
 
 def _fitted_ids(loaded: LoadedModel, texts: list[str]) -> tuple[list[list[int]], int]:

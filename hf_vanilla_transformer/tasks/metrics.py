@@ -1,22 +1,37 @@
-"""Scores from 0 to 100, by sacreBLEU and scikit-learn."""
+"""Scores from 0 to 100, by sacreBLEU, RapidFuzz and scikit-learn."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import regex
+from rapidfuzz.distance import Levenshtein
 from sacrebleu import BLEU, CHRF
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from ..errors import UserError, some
+from ..text.cleaning import clean
 
 Scores = dict[str, Any]
 OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 THRESHOLDS = np.arange(5, 96) / 100
-SCORE_NAMES = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "Accuracy", "micro_f1": "Micro-F1", "macro_f1": "Macro-F1"}
+SCORE_NAMES = {
+    **{"bleu": "BLEU", "chrf": "chrF", "exact_match": "Exact match", "cer": "CER"},
+    **{"accuracy": "Accuracy", "micro_f1": "Micro-F1", "macro_f1": "Macro-F1"},
+}
+References = Sequence[Sequence[str]]  # For each row, its one or more right answers.
 
 logging.getLogger("sacrebleu").setLevel(logging.ERROR)  # It would warn at every validation of pre-tokenised text.
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    outputs: Sequence[Any]  # For each row, a translation or a list of labels.
+    references: References
 
 
 def bleu_metric(tokenize: str | None) -> BLEU:
@@ -37,13 +52,43 @@ def tokenizer_for_script(references: Sequence[str]) -> str:
     return "zh" if others < 0.1 * han else "char"
 
 
-def translation_scores(outputs: Sequence[str], references: Sequence[str], tokenize: str | None = None) -> Scores:
-    bleu = bleu_metric(tokenize or tokenizer_for_script(references))
+def bleu_for(references: References, tokenize: str | None) -> BLEU:
+    return bleu_metric(tokenize or tokenizer_for_script([row[0] for row in references]))
+
+
+def as_streams(references: References) -> list[Any]:
+    """sacreBLEU wants all the first references, then all the second, with None where a row has fewer."""
+    return list(zip_longest(*references))
+
+
+def translation_scores(outputs: Sequence[str], references: References, tokenize: str | None = None) -> Scores:
+    bleu, streams = bleu_for(references, tokenize), as_streams(references)
     return {
-        "bleu": bleu.corpus_score(outputs, [references]).score,
-        "chrf": CHRF().corpus_score(outputs, [references]).score,
+        "bleu": bleu.corpus_score(outputs, streams).score,
+        "chrf": CHRF().corpus_score(outputs, streams).score,
         "signature": str(bleu.get_signature()),
     }
+
+
+def edit_scores(outputs: Sequence[str], references: References) -> Scores:
+    edits = edit_counts(outputs, references)
+    return {"exact_match": 100 * float((edits[:, 0] == 0).mean()), "cer": error_rate(edits.sum(axis=0))}
+
+
+def edit_counts(outputs: Sequence[str], references: References) -> np.ndarray:
+    """(rows, 2): the characters to add, drop or replace to reach the nearest reference, and that one's length."""
+
+    def nearest(output: str, row: Sequence[str]) -> tuple[int, int]:
+        counts = [(Levenshtein.distance(clean(output), text), len(text)) for text in map(clean, row)]
+        return min(counts, key=lambda count: (count[0], -count[1]))
+
+    return np.array([nearest(output, row) for output, row in zip(outputs, references, strict=True)])
+
+
+def error_rate(total_edits: np.ndarray) -> float:
+    """Outputs that are far too long need more edits than there are characters. That counts as all wrong."""
+    edits, characters = total_edits
+    return float(min(100, 100 * edits / max(1, characters)))
 
 
 def single_label_scores(probabilities: np.ndarray, truth: np.ndarray, names: Sequence[str]) -> Scores:

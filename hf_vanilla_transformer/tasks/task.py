@@ -14,12 +14,11 @@ from ..data.selection import Fields
 from ..data.tokenizing import Encoded
 from ..model.configuration import VanillaTransformerConfig
 from ..text.style import SourceStyle
+from ..text.tags import Tags
 from .loaded_model import LoadedModel, Model, TaskName
-from .metrics import Scores
+from .metrics import Evaluation, Scores
 
 logger = logging.getLogger(__name__)
-
-LABEL_SMOOTHING = 0.1  # §5.4
 
 
 class Task(ABC, Generic[Model]):
@@ -53,7 +52,7 @@ class Task(ABC, Generic[Model]):
         """Refuses data that cannot be learnt or scored."""
 
     @abstractmethod
-    def style_of(self, training: Part, language: str | None) -> SourceStyle | None:
+    def style_of(self, training: Part, language: str | None, tags: Tags) -> SourceStyle | None:
         """What the text layer must know about the inputs. None for a task that only cleans them."""
 
     @abstractmethod
@@ -85,7 +84,7 @@ class Task(ABC, Generic[Model]):
         return []
 
     @abstractmethod
-    def evaluate(self, loaded: LoadedModel[Model], data: Data, columns: Columns, **options: Any) -> Scores:
+    def evaluate(self, loaded: LoadedModel[Model], examples: Examples, **options: Any) -> Evaluation:
         """`options` are the keywords of `evaluate` that the user gave."""
 
     @abstractmethod

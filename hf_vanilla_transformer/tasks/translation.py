@@ -2,36 +2,33 @@
 
 import copy
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..data.columns import Columns
-from ..data.examples import Data, Examples
+from ..data.examples import Examples
 from ..data.part import Part
 from ..data.selection import PAIRS
 from ..data.tokenizing import Encoded, encode_pairs
 from ..errors import UserError
-from ..fast.decoding import search_batch
 from ..model.configuration import VanillaTransformerConfig
-from ..model.translating import require_count, text_translator
 from ..model.translator import VanillaTransformerForConditionalGeneration
 from ..text.spans import PLACEHOLDERS
 from ..text.style import SourceStyle
+from ..text.tags import Tags
 from ..text.tokenizer import train_tokenizer
-from ..text.translating import Answer, TextTranslator
 from .loaded_model import LoadedModel
-from .metrics import Scores, bleu_metric, translation_scores
-from .task import LABEL_SMOOTHING, Task, warn_of_shortened
+from .metrics import Evaluation, Scores, bleu_metric, edit_scores, translation_scores
+from .searching import SearchOptions, answer_all, best_texts, translator_for
+from .task import Task, warn_of_shortened
 
 logger = logging.getLogger(__name__)
 
 Translator = VanillaTransformerForConditionalGeneration
 DECODING = {"num_beams": 4, "length_penalty": 0.6, "length_penalty_form": "paper", "max_extra_length": 50}  # §6.1
 STYLE_ROWS, SAMPLES = 2000, 2
-MOST_BEAMS = 1000
 
 
 class Translation(Task[Translator]):
@@ -58,8 +55,9 @@ class Translation(Task[Translator]):
     def check_examples(self, training: Examples, validation: Examples | None) -> None:
         """Any pairs will do."""
 
-    def style_of(self, training: Part, language: str | None) -> SourceStyle:
-        return SourceStyle.of([source for source, _ in training.at_most(STYLE_ROWS).pairs()], language)
+    def style_of(self, training: Part, language: str | None, tags: Tags) -> SourceStyle:
+        sources = [tags.removed_from(source) for source, _ in training.at_most(STYLE_ROWS).pairs()]
+        return SourceStyle.of(sources, language)
 
     def new_tokenizer(self, texts: Iterable[str], vocab_size: int, placeholder_count: int) -> PreTrainedTokenizerBase:
         # With and without a space before it, so that each becomes one token.
@@ -67,7 +65,6 @@ class Translation(Task[Translator]):
         return train_tokenizer(chain(texts, placeholders), vocab_size, clean=True)
 
     def new_model(self, config: VanillaTransformerConfig, examples: Examples) -> Translator:
-        config.label_smoothing = LABEL_SMOOTHING
         model = Translator(config)
         use_the_papers_search(model)
         return model
@@ -90,22 +87,38 @@ class Translation(Task[Translator]):
     def validation_scores(
         self, loaded: LoadedModel[Translator], part: Part, *, quick: bool, tokenize: str | None
     ) -> Scores:
-        translator = translator_for(loaded, 1 if quick else None, truncation=True)
-        return translation_scores(best_texts(translator, part.column(0)), part.column(1), tokenize)
+        translator = translator_for(loaded, SearchOptions(beams=1 if quick else None), truncation=True)
+        outputs, references = best_texts(translator, part.column(0)), [[target] for target in part.column(1)]
+        return translation_scores(outputs, references, tokenize) | ({} if quick else edit_scores(outputs, references))
 
     def samples(self, loaded: LoadedModel[Translator], part: Part) -> list[tuple[str, str]]:
         texts = part.at_most(SAMPLES).column(0)
-        return list(zip(texts, best_texts(translator_for(loaded, 1, truncation=True), texts), strict=True))
+        translator = translator_for(loaded, SearchOptions(beams=1), truncation=True)
+        return list(zip(texts, best_texts(translator, texts), strict=True))
 
-    def evaluate(self, loaded: LoadedModel[Translator], data: Data, columns: Columns, **options: Any) -> Scores:
-        bleu_metric(tokenize := options.pop("tokenize", None))  # Refuses a wrong name before any work.
-        translator = translator_for(loaded, language=columns.source_language, truncation=True, **options)
-        sources, targets = (column.to_pylist() for column in self.read(data, columns).table.columns)
+    def evaluate(
+        self,
+        loaded: LoadedModel[Translator],
+        examples: Examples,
+        *,
+        reference: Sequence[Sequence[str]] = (),
+        tokenize: str | None = None,
+        split: bool | None = None,
+        language: str | None = None,
+        **search: Any,
+    ) -> Evaluation:
+        """reference: further translations, each with a line for every example, which may be empty."""
+        bleu_metric(tokenize)  # Refuses a wrong name before any work.
+        translator = translator_for(loaded, SearchOptions(**search), language=language, split=split, truncation=True)
+        sources, targets = (column.to_pylist() for column in examples.table.columns)
         answers = answer_all(translator, sources)
         warn_of_shortened(loaded.model.config, sum(answer.too_long is not None for answer in answers))
         if warned := [(number, answer.warnings[0]) for number, answer in enumerate(answers, 1) if answer.warnings]:
             logger.warning("Examples with a warning: %d. The first, number %d, %s", len(warned), *warned[0])
-        return translation_scores([answer.hypotheses[0].text for answer in answers], targets, tokenize)
+        outputs = [answer.hypotheses[0].text for answer in answers]
+        references = [[text for text in row if text] for row in zip(targets, *reference, strict=True)]
+        scores = translation_scores(outputs, references, tokenize) | edit_scores(outputs, references)
+        return Evaluation(scores, outputs, references)
 
     def example_call(self, config: VanillaTransformerConfig) -> str:
         return 'translator = pipeline("translation", model=model)\nprint(translator("Your text"))'
@@ -119,25 +132,3 @@ TRANSLATION = Translation()
 
 def use_the_papers_search(model: PreTrainedModel) -> None:
     vars(model.generation_config).update(DECODING)
-
-
-def translator_for(loaded: LoadedModel, beams: int | None = None, **options: Any) -> TextTranslator:
-    return text_translator(loaded.model, loaded.tokenizer, search_batch, **beam_options(beams), **options)
-
-
-def beam_options(beams: int | None) -> dict[str, Any]:
-    if beams is None:
-        return {}
-    require_count("beams", beams, "Give 1 for greedy search, or more for beam search.")
-    if beams > MOST_BEAMS:
-        raise UserError(f"`beams` is {beams:,}, and the limit is {MOST_BEAMS:,}. More than 10 seldom help.")
-    return {"num_beams": beams}
-
-
-def answer_all(translator: TextTranslator, texts: Iterable[str]) -> list[Answer]:
-    """Without logging each one's warnings."""
-    return translator.complete([translator.read(text) for text in texts])
-
-
-def best_texts(translator: TextTranslator, texts: Iterable[str]) -> list[str]:
-    return [answer.hypotheses[0].text for answer in answer_all(translator, texts)]

@@ -21,6 +21,7 @@ from .spans import (
     verbatim_spans,
 )
 from .style import SourceStyle
+from .tags import Tags
 
 # Emoji, bullets, list numbers and Markdown's marks. (?r) searches from the right.
 _LEAD = regex.compile(rf"(?:{BLANK}|{EMOJI}|[*_=~#]++|(?:[-–—•·>+]++|\d{{1,2}}[.)])(?=\s))*+")
@@ -54,9 +55,9 @@ class Attempt:
         """False if nothing is left but placeholders, as in a signature."""
         return not self.masked.spans or has_words(self.masked.text)
 
-    def finish(self, output: str) -> str:
+    def finish(self, output: str, tags: Tags) -> str:
         """The model's output with the spans put back. Those that it has lost go at the end."""
-        if is_shouted(cover_spans(self.sentence, " ")):
+        if is_shouted(cover_spans(self.sentence, " ")) and not tags.are_in(output):
             output = _outside_spans(output, str.upper)
             if not regex.search(rf"{FINAL_MARK}{QUOTE}*\Z", self.sentence):  # A heading.
                 output = output.removesuffix(".")

@@ -11,6 +11,7 @@ import regex
 from .names import NameFinder
 from .sentences import FINAL_MARK, QUOTE, has_several_sentences
 from .spans import has_words
+from .tags import Tags
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +24,15 @@ class SourceStyle:
     usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
     longest: int = 600
     placeholders: bool = False  # Whether the model has learnt to copy them.
+    added_tokens: list[str] = field(default_factory=list)
     # What `NameFinder` needs.
     familiar_words: str | None = None
     name_endings: list[str] = field(default_factory=list)
     words_before_nouns: str = ""
+
+    @cached_property
+    def tags(self) -> Tags:
+        return Tags(self.added_tokens)
 
     @cached_property
     def name_finder(self) -> NameFinder | None:

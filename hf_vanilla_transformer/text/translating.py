@@ -14,6 +14,7 @@ from .preparing import Attempt, attempts_at, peel
 from .sentences import CAN_SPLIT, has_several_sentences, split_evenly, split_lines, split_paragraphs, split_sentences
 from .spans import Masked, has_words
 from .style import SourceStyle
+from .tags import Tags
 
 if TYPE_CHECKING:  # Importing transformers registers our pipeline, which imports this module.
     from transformers import PreTrainedTokenizerBase
@@ -21,8 +22,6 @@ if TYPE_CHECKING:  # Importing transformers registers our pipeline, which import
 logger = logging.getLogger(__name__)
 
 FAR_LONGER = 1.5  # Times the longest source in training.
-# A multilingual model is told its target language at the start of every sentence.
-LANGUAGE_TAG = regex.compile(r"(?:>>\w+<<|<2\w+>)\s*")
 # Chinese and Japanese put no space between sentences, and a translation into another script needs one.
 UNSPACED_END = regex.compile(r"(?<=[\u3000-\u30ff\u4e00-\u9fff\uff00-\uff65\s])\Z")
 
@@ -30,7 +29,7 @@ UNSPACED_END = regex.compile(r"(?<=[\u3000-\u30ff\u4e00-\u9fff\uff00-\uff65\s])\
 @dataclass(frozen=True)
 class Hypothesis:
     text: str
-    score: float | None = None  # The log-probability, if it was asked for.
+    score: float | None = None  # If it was asked for. Higher is better.
     token_ids: Sequence[int] | None = None  # Only where the text is exactly what the model wrote.
 
 
@@ -82,6 +81,7 @@ class TextTranslator:
         self.truecaser = Truecaser(self.tokenizer)
         self.prose = self.style if self.style and self.style.prose else None
         self.splits = bool(self.style and self.style.single_sentences) if self.split is None else self.split
+        self.tags = self.style.tags if self.style else Tags()
         self.has_warned_of_sentences = False
 
     def translate(self, texts: Sequence[object]) -> list[list[Hypothesis]]:
@@ -97,18 +97,18 @@ class TextTranslator:
     def read(self, text: str) -> Answer:
         """An answer that has its sentences, and no hypotheses yet."""
         answer, prefix = Answer(), self.prefix
-        if (self.prose or self.splits) and (tag := LANGUAGE_TAG.match(text)):
-            prefix, text = prefix + tag[0], text[tag.end() :]
+        if self.prose or self.splits:
+            tags, text = self.tags.split_off(text)
+            prefix += tags
         for piece in self._pieces(text, answer):
-            before, sentence, after = peel(piece) if self.prose else peel_blanks(piece)
-            if not (sentence := clean(sentence)) or (self.prose and not has_words(sentence)):
+            prose = None if self.tags.are_in(piece) else self.prose
+            before, sentence, after = peel(piece) if prose else peel_blanks(piece)
+            if not (sentence := clean(sentence)) or (prose and not has_words(sentence)):
                 answer.sentences.append(Sentence(piece if self.prose or self.splits else "", []))
-            elif self.prose:
-                answer.sentences.append(
-                    Sentence(before, attempts_at(sentence, self.prose, self.truecaser), after, prefix)
-                )
+            elif prose:
+                answer.sentences.append(Sentence(before, attempts_at(sentence, prose, self.truecaser), after, prefix))
             else:
-                before, after = (before, after) if self.splits else ("", "")
+                before, after = (before, after) if self.prose or self.splits else ("", "")
                 answer.sentences.append(Sentence(before, [Attempt(sentence, Masked(sentence))], after, prefix))
         self._check_length(answer)
         return answer
@@ -200,7 +200,7 @@ class TextTranslator:
             translation = ""
             if sentence.chosen:
                 outputs.append(output := sentence.outputs[rank])
-                translation = sentence.chosen.finish(output.text) if self.prose else output.text
+                translation = sentence.chosen.finish(output.text, self.tags) if self.prose else output.text
             part = sentence.before + translation + sentence.after
             if sentence.chosen and parts and not (part[:1].isspace() or UNSPACED_END.search(parts[-1][-1:])):
                 part = " " + part

@@ -51,6 +51,14 @@ class Variation:
         self.scripts = [words for words in scripts if len(words) >= max(1, sum(map(len, scripts)) / 20)] or [["x"]]
 
     def __call__(self, pair: Pair, random: Random) -> Pair:
+        """Tags in front of the source stay there. A pair with tags elsewhere stays as it is."""
+        tags, source = self.style.tags.split_off(pair[0]) if self.style.added_tokens else ("", pair[0])
+        if self.style.tags.are_in(f"{source} {pair[1]}"):
+            return pair
+        source, target = self._vary((source, pair[1]), random)
+        return tags + source, target
+
+    def _vary(self, pair: Pair, random: Random) -> Pair:
         if random.random() < LONE_NAME:  # As in a signature.
             return (name := self._name(random)), name
         placeholders = random.sample(PLACEHOLDERS, len(PLACEHOLDERS)) if self.style.placeholders else []

@@ -10,6 +10,7 @@ from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import SCORE_NAMES, Scores
 from ..text.sentences import primary_language
+from .overrides import describe_overrides
 from .own_files import CONFUSION_FILE, CURVES_FILE
 from .prose import describe_sources
 from .record import Record
@@ -75,15 +76,21 @@ def _robustness(ways: dict[str, Figures]) -> list[str]:
 def _settings(loaded: LoadedModel, record: Record) -> dict[str, object]:
     settings, config = record.settings, loaded.model.config
     decay = "inverse square root" if settings.recipe == "paper" else "linear"
+    adam = f"Adam, β = {ADAM_BETAS}, ε = {ADAM_EPSILON:g}"
+    stop = f"; stopped early, with patience {settings.patience}" if record.step < settings.max_steps else ""
     return {
         "Start": f"Preset {settings.preset}" if settings.preset else f"Fine-tuned from {record.init_from}",
+        **({"Set in the config": describe_overrides(settings.config)} if settings.config else {}),
+        **({"Added tokens": " ".join(settings.add_token)} if settings.add_token else {}),
         "Layers": f"{config.encoder_layers} + {config.decoder_layers}",
         "Width, feed-forward, heads": f"{config.d_model}, {config.d_ff}, {config.num_attention_heads}",
         "Parameters": f"{loaded.model.num_parameters():,}",
         "Vocabulary": f"{config.vocab_size:,} tokens",
-        "Length of the run": f"{settings.max_steps:,} steps, {settings.epochs:.3g} epochs",
+        "Length of the run": f"{record.step:,} steps, {record.step / settings.steps_per_epoch:.3g} epochs{stop}",
         "Batch": f"{settings.batch_tokens:,} tokens",
-        "Optimiser": f"Adam, β = {ADAM_BETAS}, ε = {ADAM_EPSILON:g}",
+        "Optimiser": f"Muon for the layers' matrices; otherwise {adam}" if settings.optimizer == "muon" else adam,
+        **({"Weight decay": f"{settings.weight_decay:g}"} if settings.weight_decay else {}),
+        **({"R-Drop": f"α = {settings.r_drop:g}, after a third of the steps"} if settings.r_drop else {}),
         "Learning rate": f"{settings.learning_rate:.3g} after {settings.warmup_steps:,} steps, then {decay} decay",
         "Dropout, label smoothing": f"{settings.dropout:g}, {config.label_smoothing:g}",
         "Subword dropout, token dropout": f"{settings.subword_dropout:g}, {settings.token_dropout:g}",

@@ -15,6 +15,7 @@ from ..data.tokenizing import Encoded, texts_at
 from ..tasks.task import Task
 from ..text.lexicon import Lexicon
 from ..text.style import SourceStyle
+from ..text.tags import Tags
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +25,15 @@ LEXICON_ROWS = 20_000
 
 class Corpus:
     def __init__(
-        self, task: Task, train: Examples, valid: Examples | None, seed: int, languages: Sequence[str] | None = None
+        self,
+        task: Task,
+        train: Examples,
+        valid: Examples | None,
+        seed: int,
+        languages: Sequence[str] | None = None,
+        tags: Sequence[str] = (),
     ) -> None:
-        self.languages = languages
+        self.languages, self.tags = languages, Tags(tags)
         self.task, self.files = task, {"training": train} | ({"validation": valid} if valid else {})
         task.check_examples(train, valid)
         if valid is None:
@@ -58,7 +65,7 @@ class Corpus:
 
     @cached_property
     def source_style(self) -> SourceStyle | None:
-        return self.task.style_of(self.training, self.languages[0] if self.languages else None)
+        return self.task.style_of(self.training, self.languages[0] if self.languages else None, self.tags)
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -73,7 +80,7 @@ class Corpus:
         part = self.training.at_most(MOST_TOKENIZER_ROWS)
         for column in part.examples.table.columns[: self._text_columns]:
             for texts in texts_at(column, part.rows):
-                yield from texts
+                yield from map(self.tags.removed_from, texts)  # Their pieces would waste the vocabulary.
 
     def summary(self, encoded: Encoded, max_length: int) -> list[str]:
         """What became of every row."""

@@ -8,14 +8,16 @@ from itertools import islice
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
 
 from ..data.batches import TokenBatches
 from ..errors import UserError
 from ..fast.modules import fast_kernels
 from ..tasks.loaded_model import LoadedModel
-from ..tasks.metrics import describe
+from ..tasks.metrics import Scores, describe
 from .progress import deferred_ctrl_c, log, printable_line, progress_bar
 from .record import Record
+from .reporting import reporting
 from .run_folder import RunFolder
 from .snapshots import Snapshots
 from .step import Learner
@@ -32,6 +34,7 @@ class Run:
     validation: Validation
     snapshots: Snapshots
     folder: RunFolder
+    report_to: str | None = None
 
     def fit(self, accelerator: Accelerator) -> None:
         """Takes the steps that are left."""
@@ -39,34 +42,39 @@ class Run:
         learner = Learner(self.loaded, settings, accelerator)
         self.snapshots.restore_moments(learner.optimizer)
         started = time.monotonic() - record.seconds
+        steps_left = 0 if record.is_out_of_patience else settings.max_steps - record.step
         bar = progress_bar(record.step, settings.max_steps)
+        reports = reporting(self.report_to if accelerator.is_main_process else None, self.folder.path, record.step)
 
-        with fast_kernels(self.loaded.model), bar, deferred_ctrl_c() as ctrl_c:
-            for data, rows in islice(self.batches.starting_at(record.step), settings.max_steps - record.step):
+        with fast_kernels(self.loaded.model), bar, reports as report, deferred_ctrl_c() as ctrl_c:
+            for data, rows in islice(self.batches.starting_at(record.step), steps_left):
                 loss = learner.step(record.step, data, rows)
                 record.step += 1
                 if not math.isfinite(loss):
                     raise self._divergence()
-                if not accelerator.is_main_process:
-                    continue
                 record.recent_losses.append(loss)
+                report("train", record.step, {"loss": loss, "learning_rate": settings.rate_at(record.step)})
                 bar.set_postfix_str(f"loss {statistics.fmean(record.recent_losses[-20:]):.3f}", refresh=False)
                 bar.update()
 
                 is_last, is_interrupted = record.step == settings.max_steps, ctrl_c.is_set()
                 validates = is_last or record.step % settings.validation_steps == 0
                 saves = is_last or is_interrupted or record.step % settings.save_steps == 0
-                if (validates or saves) and not self.validation.is_finite():
-                    raise self._divergence()
-                if settings.is_averaged(record.step):
-                    self.snapshots.add_to_average()
-                if validates:
-                    self._validate()
-                record.seconds = time.monotonic() - started
-                if saves:
-                    self.save_checkpoint(learner.optimizer)
+                if accelerator.is_main_process:
+                    if (validates or saves) and not self.validation.is_finite():
+                        raise self._divergence()
+                    if settings.is_averaged(record.step):
+                        self.snapshots.add_to_average()
+                    if validates:
+                        report("validation", record.step, self._validate())
+                    record.seconds = time.monotonic() - started
+                    if saves:
+                        self.save_checkpoint(learner.optimizer)
                 if is_interrupted:
                     raise KeyboardInterrupt
+                if validates and settings.patience and broadcast_object_list([record.is_out_of_patience])[0]:
+                    log(f"Stopping at step {record.step:,}: the last {settings.patience} validations were no better.")
+                    break
 
     def save_checkpoint(self, optimizer: torch.optim.Optimizer | None = None) -> None:
         with self.folder.new_checkpoint(self.record.step) as folder:
@@ -78,14 +86,15 @@ class Run:
         """Puts the best checkpoint or the average of the last ones in the model, whichever validates better."""
         record, snapshots = self.record, self.snapshots
         best = max(record.history, key=validation_score)
-        snapshots.put_in_model(snapshots.average)
-        if snapshots.averaged > 1 and validation_score(self.validation.quick_scores()) > validation_score(best):
-            record.kept = f"the average of the last {snapshots.averaged} checkpoints"
-        else:
-            snapshots.put_in_model(snapshots.best)
-            record.kept = f"the weights of step {best['step']:,}"
+        if snapshots.averaged > 1:
+            snapshots.put_in_model(snapshots.average)
+            if validation_score(self.validation.quick_scores()) > validation_score(best):
+                record.kept = f"the average of the last {snapshots.averaged} checkpoints"
+                return
+        snapshots.put_in_model(snapshots.best)
+        record.kept = f"the weights of step {best['step']:,}"
 
-    def _validate(self) -> None:
+    def _validate(self) -> Scores:
         record, scores = self.record, self.validation.quick_scores()
         if all(validation_score(scores) > validation_score(earlier) for earlier in record.history):
             self.snapshots.best = self.snapshots.current()
@@ -98,6 +107,7 @@ class Run:
         for pair in self.validation.samples():
             lines.append("  " + " → ".join(printable_line(text) for text in pair))
         log(*lines)
+        return scores
 
     def _divergence(self) -> UserError:
         rate, kept = self.record.settings.learning_rate, (self.folder.checkpoints() or [self.folder.path])[-1]

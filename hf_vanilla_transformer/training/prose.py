@@ -1,13 +1,15 @@
 """What a run learns about a translator's sources, and how it prepares the model for text as people write it."""
 
+import statistics
 from dataclasses import asdict, replace
 
 from ..data.tokenizing import Encoded
 from ..data.varied_pairs import VariedPairs
 from ..model.translating import source_style
 from ..tasks.loaded_model import LoadedModel
+from ..tasks.searching import translator_for
 from ..tasks.task import token_limit
-from ..tasks.translation import translator_for
+from ..text.added_tokens import added_tags
 from ..text.casing import Truecaser
 from ..text.names import as_digests, familiar_digests
 from ..text.spans import PLACEHOLDERS
@@ -34,7 +36,7 @@ def record_source_style(loaded: LoadedModel, corpus: Corpus, encoded: Encoded, r
             longest=max(style.longest, earlier.longest),
             placeholders=style.placeholders or earlier.placeholders,
         )
-    config.source_style = asdict(style)
+    config.source_style = asdict(replace(style, added_tokens=added_tags(loaded.tokenizer)))
     config.languages = list(corpus.languages) if corpus.languages else config.languages
 
 
@@ -83,8 +85,13 @@ def robustness_of(loaded: LoadedModel, corpus: Corpus) -> dict[str, Figures] | N
     """On the validation pairs, with the model's own search. None unless it translates prose."""
     if not ((style := source_style(loaded.model.config)) and style.prose):
         return None
-    pairs = corpus.validation.at_most(MEASURED_ROWS).pairs()
-    return measure_robustness(translator_for(loaded, None, truncation=True), pairs, corpus.lexicon)
+    # Tags are no prose to rewrite. The pairs with the commonest ones are measured, and those go in front again.
+    tagged = [
+        (*style.tags.split_off(source), target) for source, target in corpus.validation.at_most(MEASURED_ROWS).pairs()
+    ]
+    prefix = statistics.mode(tags for tags, _, _ in tagged)
+    pairs = [(source, target) for tags, source, target in tagged if tags == prefix]
+    return measure_robustness(translator_for(loaded, truncation=True, prefix=prefix), pairs, corpus.lexicon)
 
 
 def _can_write_placeholders(loaded: LoadedModel) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
@@ -9,7 +10,8 @@ from huggingface_hub.utils import validate_repo_id
 
 from ..data.writing.card import CARD_FILE, with_model_name
 from ..errors import UserError
-from ..inference.loading import task_of
+from ..inference.adapters import Adapter
+from ..inference.loading import load, task_of
 from .own_files import own_files, own_files_in
 
 logger = logging.getLogger(__name__)
@@ -19,18 +21,26 @@ def push(folder: str | os.PathLike, repo: str, *, private: bool = False) -> str:
     """Uploads the model, its tokenizer, card and plots in one commit, and returns the repository's address.
 
     Checkpoints, data and whatever else the folder holds stay behind. Files of an earlier model of ours are deleted.
+    A LoRA adapter goes up merged into its model.
     """
     folder = Path(folder).expanduser()
     require_repo_name(repo)
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the one that training wrote.")
     task_of(folder)
+    with tempfile.TemporaryDirectory() as merged:
+        if is_adapter := Adapter.find(folder) is not None:  # Its base may be a folder that nobody else has.
+            load(folder, device="cpu").save(merged)
+        return _upload(Path(merged) if is_adapter else folder, folder, repo, private)
+
+
+def _upload(files: Path, folder: Path, repo: str, private: bool) -> str:
     api = HfApi()
     try:
         address = api.create_repo(repo, private=private or None, exist_ok=True)
         if private and not api.repo_info(address.repo_id).private:
             raise UserError("it exists and is public, so make it private in its settings or choose another name")
-        api.create_commit(address.repo_id, _operations(api, folder, address.repo_id), commit_message="Upload the model")
+        api.create_commit(address.repo_id, _operations(api, files, address.repo_id), commit_message="Upload the model")
     except Exception as error:  # The client raises many kinds, and the remedy is the same for all.
         retry = f"push({str(folder)!r}, {repo!r}{', private=True' if private else ''})"
         reason = " ".join(str(error).split()).rstrip(".")

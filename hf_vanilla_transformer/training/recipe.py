@@ -1,8 +1,9 @@
 """The settings of a run: the paper's (§5), or the same recipe scaled to the corpus and the machine."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -19,6 +20,9 @@ MAX_LENGTH = 256
 PAPER_VOCAB_SIZE, PAPER_BATCH_TOKENS, PAPER_WARMUP_STEPS = 37_000, 25_000, 4_000
 # Steps, how many checkpoints are averaged, and the steps between them: ten minutes on the paper's machine.
 PAPER_RUNS = {"base": (100_000, 5, 1_500), "big": (300_000, 20, 600)}
+THOROUGH_STEPS = 6500
+THOROUGH = {"optimizer": "muon", "weight_decay": 0.1, "r_drop": 3.0}
+THOROUGH |= {"dropout": 0.2, "subword_dropout": 0.05, "token_dropout": 0.05}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +54,13 @@ class Settings:
     robust: bool = False
     cleaning: bool = False
     tokenize: str | None = None  # For BLEU. None leaves it to the script.
+    # New in format 3.
+    config: Mapping[str, Any] | None = None
+    add_token: Sequence[str] | None = None
+    patience: int | None = None
+    optimizer: str = "adam"
+    weight_decay: float = 0.0
+    r_drop: float = 0.0
 
     @property
     def epochs(self) -> float:
@@ -67,6 +78,10 @@ class Settings:
         if step <= self.warmup_steps:
             return self.learning_rate * step / self.warmup_steps
         return self.learning_rate * (self.max_steps + 1 - step) / (self.max_steps + 1 - self.warmup_steps)
+
+    def r_drop_at(self, step: int) -> float:
+        """R-Drop doubles the work of a step, so it waits until the model is about to learn its data by heart."""
+        return self.r_drop if step > self.max_steps / 3 else 0.0
 
     def is_averaged(self, step: int) -> bool:
         intervals_left, rest = divmod(self.max_steps - step, self.averaging_steps)
@@ -90,6 +105,10 @@ class Recipe:
         return self.options.recipe == "paper"
 
     @property
+    def is_thorough(self) -> bool:
+        return self.options.recipe == "thorough"
+
+    @property
     def seed(self) -> int:
         return self.options.seed or 0
 
@@ -111,12 +130,17 @@ class Recipe:
         return self.options.vocab_size or (PAPER_VOCAB_SIZE if self.is_paper else scaled)
 
     @property
+    def dropout(self) -> float | None:
+        """None leaves it to the preset, or to the model that is fine-tuned."""
+        return self._choice("dropout", None)
+
+    @property
     def subword_dropout(self) -> float:
-        return _first(self.options.subword_dropout, 0.1 if self._regularises else 0.0)
+        return self._choice("subword_dropout", 0.1 if self._regularises else 0.0)
 
     @property
     def token_dropout(self) -> float:
-        return _first(self.options.token_dropout, 0.1 if self._regularises else 0.0)
+        return self._choice("token_dropout", 0.1 if self._regularises else 0.0)
 
     @property
     def piece_sharing(self) -> bool:
@@ -149,7 +173,9 @@ class Recipe:
         steps = options.max_steps or (options.epochs or self._epochs(steps_per_epoch)) * steps_per_epoch
         if self.is_paper and not (options.max_steps or options.epochs):
             steps = paper_steps
-        warmup = PAPER_WARMUP_STEPS if self.is_paper else min(PAPER_WARMUP_STEPS, steps // 6)
+        warmup = (
+            PAPER_WARMUP_STEPS if self.is_paper else min(PAPER_WARMUP_STEPS, steps // (20 if self.is_thorough else 6))
+        )
         warmup = _first(options.warmup_steps, warmup)
         # After whole epochs where that gives from 5 to 30 validations, with 100 to 2,000 steps between them.
         epochs_between = math.ceil(max(steps / 30, 100) / steps_per_epoch)
@@ -179,16 +205,26 @@ class Recipe:
             robust=self.robust,
             cleaning=True,
             tokenize=options.tokenize,
+            config=options.config,
+            add_token=options.add_token,
+            patience=options.patience,
+            optimizer=self._choice("optimizer", "adam"),
+            weight_decay=self._choice("weight_decay", 0.0),
+            r_drop=self._choice("r_drop", 0.0),
         )
 
+    def _choice(self, name: str, usual: Any) -> Any:
+        return _first(getattr(self.options, name), THOROUGH.get(name, usual) if self.is_thorough else usual)
+
     def _epochs(self, steps_per_epoch: int) -> int:
-        return min(100, max(4, round(self.task.default_steps(steps_per_epoch) / steps_per_epoch)))
+        steps, least = (THOROUGH_STEPS, 8) if self.is_thorough else (self.task.default_steps(steps_per_epoch), 4)
+        return min(100, max(least, round(steps / steps_per_epoch)))
 
     def _peak_rate(self, d_model: int, batch_tokens: int, warmup_steps: int) -> float:
         if self.is_paper:
             return learning_rate(max(1, warmup_steps), d_model, max(1, warmup_steps))
         # These suit a 128-wide model. Wider models, smaller batches and trained weights all need less.
-        rate, full_batch = (2e-3, 4096) if self.piece_sharing else (3e-3, 2048)
+        rate, full_batch = (2e-3, 4096) if self.piece_sharing else (5e-3 if self.is_thorough else 3e-3, 2048)
         rate *= min(1.0, 128 / d_model) * min(1.0, math.sqrt(batch_tokens / full_batch))
         return float(f"{rate / 3 if self.fine_tunes else rate:.2g}")
 

@@ -9,9 +9,10 @@ from ..errors import UserError
 from ..tasks.metrics import Scores
 from .options import Options
 from .recipe import Settings
+from .validation import validation_score
 
 RECORD_FILE = "training.json"
-FORMAT_VERSION = 2  # Of this file and of the checkpoint around it.
+FORMAT_VERSION = 3  # Of this file and of the checkpoint around it.
 MOST_CLASSES_IN_MATRIX = 200  # With more, the confusion matrix is not saved: it grows with their square.
 
 
@@ -29,7 +30,14 @@ class Record:
     kept: str | None = None  # Which weights the finished model has.
     scores: Scores | None = None  # Of the finished model, on the validation data.
     robustness: dict[str, dict[str, float]] | None = None  # For prose: how it does on text as people write it.
+    options: dict[str, Any] | None = None  # What the user chose, of all that decides the weights.
     format_version: int = FORMAT_VERSION
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        scores = [validation_score(entry)[0] for entry in self.history]
+        since_best = len(scores) - 1 - scores.index(max(scores)) if scores else 0
+        return self.settings.patience is not None and since_best >= self.settings.patience
 
     def write(self, folder: Path) -> None:
         fields = asdict(replace(self, scores=None)) | {"scores": self.scores}
@@ -51,11 +59,11 @@ class Record:
         raise UserError(f"{path} was written by a newer release. Upgrade hf-vanilla-transformer.")
 
     def require_same(self, task: str, options: Options, init_from: str | None) -> None:
-        """Refuses settings that contradict the run. How often it saves makes no difference to the weights."""
+        """Refuses settings that contradict the run."""
         if task != self.task:
             raise _refusal([f"it is a {self.task} run, not {task}"])
         earlier = asdict(self.settings) | {"epochs": self.settings.epochs, "init_from": self.init_from}
-        given = options.given() | {"init_from": init_from, "save_steps": None}
+        given = options.deciding() | {"init_from": init_from}
         differences = [
             f"`{name}` is {_show(value)} now, but was {_show(earlier[name])}"
             for name, value in given.items()

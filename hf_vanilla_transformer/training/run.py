@@ -22,16 +22,19 @@ from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel, TaskName
 from ..tasks.metrics import bleu_metric, describe
 from ..tasks.task import token_limit
+from ..text.added_tokens import added_tags
 from . import publishing
 from .card import write_training_card
 from .corpus import Corpus
 from .loop import Run
 from .options import Options
+from .overrides import checked_overrides, describe_overrides
 from .plots import draw_plots
 from .progress import log
 from .prose import describe_sources, protect_names, record_source_style, robustness_of, varied_pairs
 from .recipe import Recipe, Settings
 from .record import Record
+from .reporting import require_reporter
 from .robustness import WAYS, describe_way
 from .run_folder import RunFolder
 from .snapshots import Snapshots
@@ -72,10 +75,12 @@ def train(
     if languages is not None:
         columns = dataclasses.replace(columns, languages=languages)
     given, folder = Options(**options), RunFolder(out)
-    for name in ("robust", "tokenize"):
-        if getattr(given, name) and not TASKS[task].has_decoder:
-            raise UserError(f"`{name}` is for a translator, and this is a classifier. Leave it out.")
-    bleu_metric(given.tokenize)  # Refuses a wrong name before any work.
+    if (misplaced := given.for_translators()) and not TASKS[task].has_decoder:
+        raise UserError(f"`{misplaced}` is for a translator, and this is a classifier. Leave it out.")
+    # Mistakes are refused before any work.
+    bleu_metric(given.tokenize)
+    checked_overrides(TASKS[task], given.config)
+    require_reporter(given.report_to)
     accelerator = new_accelerator(choose_device(device))
 
     with folder.locked() if accelerator.is_main_process else nullcontext():
@@ -90,7 +95,8 @@ def train(
         examples = read_examples(task, data, columns)
         held_out = None if valid is None else read_examples(task, valid, columns)
         seed = record.settings.seed if record else given.seed or 0
-        corpus = Corpus(TASKS[task], examples, held_out, seed, columns.languages)
+        tags = [*(added_tags(trained.tokenizer) if trained else ()), *(given.add_token or ())]
+        corpus = Corpus(TASKS[task], examples, held_out, seed, columns.languages, tags)
         _require_agreement([file.digest for file in corpus.files.values()], "the same data. Copy it to every machine")
 
         if record and earlier:
@@ -99,7 +105,8 @@ def train(
                 log(f"The run in {folder.path} has already finished.")
             else:
                 log(f"Resuming from step {record.step:,}.")
-                _run(*_resumed(earlier, record, corpus, given), record, corpus, folder, accelerator, earlier)
+                loaded, batches = _resumed(earlier, record, corpus, given)
+                _run(loaded, batches, record, corpus, folder, accelerator, earlier, given.report_to)
         else:
             if resume:
                 log(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
@@ -108,7 +115,7 @@ def train(
             recipe = Recipe(corpus.task, given, accelerator.device, rows, size, trained is not None, is_prose)
             loaded = fine_tuned_model(trained, corpus, recipe) if trained else new_model(corpus, recipe)
             record, batches = plan(loaded, corpus, recipe, _public_name(init_from))
-            _run(loaded, batches, record, corpus, folder, accelerator, None)
+            _run(loaded, batches, record, corpus, folder, accelerator, None, given.report_to)
     if push_to_hub is not None and accelerator.is_main_process:
         publishing.push(folder.path, push_to_hub, private=private)
     return record
@@ -121,7 +128,10 @@ def plan(loaded: LoadedModel, corpus: Corpus, recipe: Recipe, init_from: str | N
     record_source_style(loaded, corpus, encoded, recipe.robust)
     batches = TokenBatches(encoded, batch_tokens, recipe.seed, *_changes(loaded, corpus, recipe))
     settings = recipe.settings(loaded.model.config, max_length, batch_tokens, len(batches))
-    return Record(loaded.task, settings, corpus.identity(), init_from, corpus.summary(encoded, max_length)), batches
+    summary = corpus.summary(encoded, max_length)
+    return Record(
+        loaded.task, settings, corpus.identity(), init_from, summary, options=recipe.options.deciding()
+    ), batches
 
 
 def _resumed(checkpoint: Path, record: Record, corpus: Corpus, given: Options) -> tuple[LoadedModel, TokenBatches]:
@@ -156,10 +166,11 @@ def _run(
     folder: RunFolder,
     accelerator: Accelerator,
     checkpoint: Path | None,
+    report_to: str | None,
 ) -> None:
     log(*record.summary, *corpus.task.describe(corpus.training), *_choices(loaded, record, accelerator))
     validation = Validation(loaded, corpus.validation, record.settings)
-    run = Run(loaded, record, batches, validation, Snapshots(loaded.model), folder)
+    run = Run(loaded, record, batches, validation, Snapshots(loaded.model), folder, report_to)
     try:
         if checkpoint:
             run.snapshots.read(checkpoint)
@@ -178,6 +189,8 @@ def _finish(run: Run, corpus: Corpus) -> None:
     loaded, record, folder = run.loaded, run.record, run.folder
     run.keep_best_weights()
     protect_names(loaded, corpus, fine_tunes=record.init_from is not None)
+    if record.settings.recipe == "thorough":
+        run.validation.choose_length_penalty()
     record.scores = run.validation.full_scores()
     record.robustness = robustness_of(loaded, corpus)
     if "threshold" in record.scores:
@@ -194,6 +207,7 @@ def _finish(run: Run, corpus: Corpus) -> None:
 def _choices(loaded: LoadedModel, record: Record, accelerator: Accelerator) -> list[str]:
     settings, config = record.settings, loaded.model.config
     origin = f"preset {settings.preset}" if settings.preset else f"from {record.init_from}"
+    origin += f" with {describe_overrides(settings.config)}" if settings.config else ""
     processes = f" × {accelerator.num_processes} processes" if accelerator.num_processes > 1 else ""
     return [
         f"Model: {origin}, {loaded.model.num_parameters():,} parameters, {config.vocab_size:,} tokens, "

@@ -1,26 +1,38 @@
 """The model that a run starts from: a new one, or a trained one made ready for new data."""
 
 import copy
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 
 from ..errors import UserError
 from ..inference.loading import ModelSource, load
-from ..model.configuration import FORMAT_VERSION, VanillaTransformerConfig
+from ..model.configuration import VanillaTransformerConfig
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..tasks.loaded_model import LoadedModel
+from ..tasks.predictions import is_multi_label
 from ..tasks.task import Task
 from ..tasks.translation import use_the_papers_search
+from ..text.added_tokens import add_tags
 from .corpus import Corpus
 from .options import Options
+from .overrides import checked_overrides, require_same_shapes, with_overrides
 from .recipe import Recipe
+
+LABEL_SMOOTHING = 0.1  # §5.4
+LEARNED_POSITIONS = 512  # Each one has weights, and those that no training row reaches stay random.
 
 
 def new_model(corpus: Corpus, recipe: Recipe) -> LoadedModel:
-    config = VanillaTransformerConfig.from_preset(recipe.preset)
+    config = VanillaTransformerConfig.from_preset(recipe.preset, label_smoothing=_usual_smoothing(corpus))
+    if (recipe.options.config or {}).get("positions") == "learned":
+        config.max_position_embeddings = max(LEARNED_POSITIONS, recipe.options.max_length or 0)
+    config = _as_chosen(config, recipe)
     placeholder_count = 10 + recipe.rows // 100 if recipe.robust else 0
     tokenizer = corpus.task.new_tokenizer(corpus.tokenizer_texts(), recipe.vocab_size, placeholder_count)
-    config.vocab_size = len(tokenizer)
+    add_tags(tokenizer, recipe.options.add_token or ())
+    config.vocab_size, tokenizer.model_max_length = len(tokenizer), config.max_position_embeddings
     model = _build(config, corpus, recipe)
     if recipe.piece_sharing:  # Or a rare token's random start would drown what its pieces teach it.
         model.get_encoder().embed_tokens.weight.data *= 0.1
@@ -32,27 +44,58 @@ def load_for_fine_tuning(source: ModelSource, task: Task, options: Options) -> L
         if name in options.given():
             raise UserError(f"`init_from` keeps that model's size and vocabulary. Leave out `{name}`.")
     # Every model has an encoder to start from, but only a translator has a decoder.
-    return load(source, task.name if task.has_decoder else None, "cpu")
+    trained = load(source, task.name if task.has_decoder else None, "cpu")
+    require_same_shapes(task, trained.model.config, checked_overrides(task, options.config))
+    return trained
 
 
 def fine_tuned_model(trained: LoadedModel, corpus: Corpus, recipe: Recipe) -> LoadedModel:
     """A new model with what `trained` knows. That one stays as it is."""
     config = copy.deepcopy(trained.model.config)
     vars(config).pop("threshold", None)
-    model = _build(config, corpus, recipe)
+    if is_multi_label(config) != corpus.training.examples.multi_label:  # Its smoothing was that of another loss.
+        config.label_smoothing = _usual_smoothing(corpus)
+    model = _build(_as_chosen(config, recipe), corpus, recipe)
     corpus.task.take_over(model, trained.model)
     if recipe.is_paper and model.can_generate():
         use_the_papers_search(model)
-    return LoadedModel(corpus.task.name, model, trained.tokenizer)
+    tokenizer = copy.deepcopy(trained.tokenizer)
+    if model.config.max_position_embeddings != config.max_position_embeddings:
+        tokenizer.model_max_length = model.config.max_position_embeddings
+    if recipe.options.add_token:
+        _add_tokens(model, tokenizer, recipe.options.add_token)
+    return LoadedModel(corpus.task.name, model, tokenizer)
+
+
+def _usual_smoothing(corpus: Corpus) -> float:
+    return 0.0 if corpus.training.examples.multi_label else LABEL_SMOOTHING
+
+
+def _as_chosen(config: VanillaTransformerConfig, recipe: Recipe) -> VanillaTransformerConfig:
+    fields = {}
+    if recipe.dropout is not None:
+        # A preset that drops out the embeddings and the hidden layer at its one rate goes on doing so.
+        rates = [name for name in ("embedding_dropout", "activation_dropout") if getattr(config, name)]
+        fields = {name: recipe.dropout for name in ("dropout", *rates) if getattr(config, name) == config.dropout}
+    return with_overrides(config, fields | checked_overrides(recipe.task, recipe.options.config))
 
 
 def _build(config: VanillaTransformerConfig, corpus: Corpus, recipe: Recipe) -> VanillaTransformerPreTrainedModel:
-    config.format_version = FORMAT_VERSION
-    if recipe.options.dropout is not None:
-        # A preset that drops out the embeddings and the hidden layer at its one rate goes on doing so.
-        for name in ("embedding_dropout", "activation_dropout"):
-            if config.dropout and getattr(config, name) == config.dropout:
-                setattr(config, name, recipe.options.dropout)
-        config.dropout = recipe.options.dropout
     torch.manual_seed(recipe.seed)
     return corpus.task.new_model(config, corpus.training.examples)
+
+
+def _add_tokens(model: Any, tokenizer: Any, tags: Sequence[str]) -> None:
+    """The model gets a row for each, near the mean of its other rows."""
+    config, target_tokenizer = model.config, copy.deepcopy(getattr(model, "target_tokenizer", None))
+    if config.decoder_vocab_size is not None and target_tokenizer is None and not tokenizer.is_fast:
+        raise UserError(
+            f"This model's {type(tokenizer).__name__} holds two vocabularies, and a new token cannot have an id "
+            "in both. Leave out `add_token`, and mark the texts with a word that it knows."
+        )
+    add_tags(tokenizer, tags)
+    if target_tokenizer is not None:
+        add_tags(target_tokenizer, tags)
+        model.target_tokenizer = target_tokenizer
+        model.resize_decoder_token_embeddings(max(len(target_tokenizer), config.target_vocab_size))
+    model.resize_token_embeddings(max(len(tokenizer), config.vocab_size))

@@ -16,7 +16,9 @@ from ..paper.loss import IGNORED
 from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
+from .muon import Muon
 from .piece_sharing import PieceSharing
+from .r_drop import RDrop
 from .recipe import Settings
 
 Batch = dict[str, Tensor]
@@ -33,6 +35,19 @@ def new_accelerator(device: torch.device) -> Accelerator:
     return Accelerator(cpu=device.type == "cpu", mixed_precision="no", gradient_accumulation_plugin=accumulation)
 
 
+def new_optimizer(loaded: LoadedModel, settings: Settings) -> torch.optim.Optimizer:
+    """Adam (§5.3), unless the settings ask for more. Biases and norms never decay."""
+    model = loaded.model
+    matrices, vectors = ([weight for weight in model.parameters() if weight.ndim == ndim] for ndim in (2, 1))
+    groups = [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+    optimizer = torch.optim.AdamW(groups, betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True)
+    if settings.optimizer == "muon":
+        Muon(model.base_model, torch.bfloat16 if settings.precision == "bf16" else torch.float32).attach(optimizer)
+    if settings.piece_sharing:
+        PieceSharing(model.get_encoder().embed_tokens.weight, loaded.tokenizer.get_vocab()).attach(optimizer)
+    return optimizer
+
+
 class Learner:
     """The model with its optimiser."""
 
@@ -40,10 +55,9 @@ class Learner:
         self.settings, self.accelerator = settings, accelerator
         self.loss_options = TASKS[loaded.task].loss_options
         self.encoder = loaded.model.get_encoder()
-        self.model = accelerator.prepare(loaded.model.train())
-        self.optimizer = torch.optim.Adam(self.model.parameters(), betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True)
-        if settings.piece_sharing:
-            PieceSharing(self.encoder.embed_tokens.weight, loaded.tokenizer.get_vocab()).attach(self.optimizer)
+        model = RDrop(loaded.model) if settings.r_drop else loaded.model
+        self.model = accelerator.prepare(model.train())
+        self.optimizer = new_optimizer(loaded, settings)
 
     def step(self, done: int, data: Encoded, rows: np.ndarray) -> float:
         """Learns from these rows, after `done` earlier steps, and returns their mean loss."""
@@ -55,15 +69,19 @@ class Learner:
         batches = [send_to_device(data.batch(rows[share::shares]), accelerator.device) for share in own_shares]
         label_count = accelerator.reduce(sum((batch["labels"] != IGNORED).sum() for batch in batches), "sum")
 
+        shared = {"num_items_in_batch": label_count} | (
+            {"alpha": settings.r_drop_at(done + 1)} if settings.r_drop else {}
+        )
         loss = torch.zeros((), device=accelerator.device)
         learn = self._backward_adversarially if settings.adversarial_norm else self._backward
         for share, batch in zip(own_shares, batches, strict=True):
             torch.manual_seed(np.random.SeedSequence([settings.seed, done, share]).generate_state(1)[0])
             # The processes exchange their gradients once, after the last pass.
             with nullcontext() if share == own_shares[-1] else accelerator.no_sync(self.model):
-                loss += learn(batch | {"num_items_in_batch": label_count})
+                loss += learn(batch | shared)
 
-        self.optimizer.param_groups[0]["lr"] = settings.rate_at(done + 1)
+        for group in self.optimizer.param_groups:
+            group["lr"] = settings.rate_at(done + 1)
         self.optimizer.step()
         self.optimizer.zero_grad()
         return float(accelerator.reduce(loss, "sum"))

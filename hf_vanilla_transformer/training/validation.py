@@ -11,9 +11,11 @@ from ..paper.loss import IGNORED
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import Scores
+from .progress import log
 from .recipe import Settings
 
 BATCH_TOKENS = 2048
+LENGTH_PENALTIES = (0.6, 1.0, 1.5, 2.0, 2.5, 3.0)  # From the paper's up. Label smoothing makes outputs too short.
 
 
 def validation_score(scores: Scores) -> tuple[float, float]:
@@ -36,6 +38,18 @@ class Validation:
     def full_scores(self) -> Scores:
         """As `evaluate` would give them."""
         return self.task.validation_scores(self.loaded, self.whole, quick=False, tokenize=self.tokenize)
+
+    def choose_length_penalty(self) -> None:
+        """Gives a translator the one with the best BLEU."""
+        settings = self.loaded.model.generation_config
+
+        def scores_with(penalty: float) -> tuple[float, float]:
+            settings.length_penalty = penalty
+            scores = self.task.validation_scores(self.loaded, self.quick, quick=False, tokenize=self.tokenize)
+            return scores["bleu"], scores["chrf"]
+
+        settings.length_penalty = max(LENGTH_PENALTIES, key=scores_with)
+        log(f"Length penalty: {settings.length_penalty:g}, chosen on the validation data.")
 
     def samples(self) -> list[tuple[str, str]]:
         return self.task.samples(self.loaded, self.quick)

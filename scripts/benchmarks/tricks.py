@@ -11,7 +11,7 @@ from hf_vanilla_transformer import read_examples, translate
 from hf_vanilla_transformer.fast import modules, search
 from hf_vanilla_transformer.model.decoding import generate_batch
 from hf_vanilla_transformer.model.losses import projected_cross_entropy
-from hf_vanilla_transformer.tasks import translation
+from hf_vanilla_transformer.tasks import searching
 
 from .decoding import trained
 from .measuring import Setup, print_table, timed
@@ -33,7 +33,9 @@ def worth(setup: Setup) -> None:
 
     texts = read_examples("translation", setup.multi30k("val")).table["source"].to_pylist()[:SENTENCES]
     removals = {
-        "Our search, against generate()": patch.object(translation, "search_batch", generate_batch),
+        "Our search, against generate()": patch.object(
+            searching, "search_batch", lambda *batch, **ours: generate_batch(*batch)
+        ),
         "top_k by groups": patch.object(search, "top_k", torch.topk),
     }
     rows += compare(setup, "Beam 4, batch 32", timed(translate, trained(setup, "tiny"), texts), removals)

@@ -56,7 +56,7 @@ def main() -> None:
         print(f"{WAYS[way]}: {describe_way(figures)}")
     print(f"On {len(test):,} test pairs:", describe(evaluate(model, test)))
     remembered = translation_memory(training, test["source"][:])
-    print("A translation memory:", describe(translation_scores(remembered, test["target"][:])))
+    print("A translation memory:", describe(translation_scores(remembered, [[text] for text in test["target"]])))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ FAULTS = [
     ({"a.xlsx": GOOD}, "", "Cannot read a.xlsx as a workbook"),
     ({"a.parquet": GOOD}, "", "Cannot read a.parquet as Parquet"),
     ({"a.csv.gz": gzip.compress(GOOD.encode())[:-9]}, "", "Cannot unpack a.csv.gz"),
-    ({"a.tar.gz": gzip.compress(GOOD.encode())}, "", "only gzip and zip"),
+    ({"a.tar.gz": gzip.compress(GOOD.encode())}, "", "Cannot unpack a.tar.gz"),
     ({"a.zip": zipped("train.csv", "test.csv")}, "", "holds train.csv, test.csv"),
     *(({name: ""}, "", f"{name} is empty") for name in ("a.csv", "a.json", "a.jsonl", "a.xlsx", "a.parquet", "a.gz")),
 ]

@@ -5,10 +5,12 @@ from functools import partial
 import pytest
 import torch
 from hypothesis import given, strategies
+from scipy.stats import chisquare
 from transformers import GenerationConfig, pipeline
 
 from hf_vanilla_transformer import load
 from hf_vanilla_transformer.fast.decoding import search_batch
+from hf_vanilla_transformer.fast.sampling import Sampling
 from hf_vanilla_transformer.fast.search import BatchedBeamSearch
 from hf_vanilla_transformer.model.batching import padded_batches
 from hf_vanilla_transformer.model.decoding import decode_all
@@ -78,6 +80,69 @@ def test_random_models_get_what_the_papers_search_finds_without_a_cache(settings
     assert searched(model, sources, **options) == searched(model, sources, 1, **options) == [*map(plain, sources)]
 
 
+PROCESSORS = [
+    {"min_new_tokens": 4},
+    {"min_length": 4},
+    {"repetition_penalty": 1.7},
+    {"no_repeat_ngram_size": 2},
+    {"bad_words_ids": [[21], [12, 12]], "renormalize_logits": True},
+    {"sequence_bias": [[[9], 5.0], [[9, 4], 9.0]]},
+    {"forced_bos_token_id": 9, "begin_suppress_tokens": [*range(4, 20)]},
+    {"suppress_tokens": [*range(4, 12)], "forced_eos_token_id": 2},
+]
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("option", PROCESSORS, ids=lambda option: ",".join(option))
+def test_logits_processors_run_inside_the_search(option, beams):
+    model, sources = translator(output_bias=True), [torch.randint(3, 23, (length,)).tolist() for length in (2, 7, 4, 1)]
+    model.lm_head.bias.data[2] += 4 * ("min" in str(option))  # So that it would rather end at once.
+    plain = {"num_beams": beams, "max_extra_length": 4}
+    expected = generated(model, sources, **plain, **option)
+    assert searched(model, sources, **plain, **option) == searched(model, sources, 1, **plain, **option) == expected
+    assert expected != generated(model, sources, **plain)
+
+
+@given(row_lengths, strategies.integers(2, 5), strategies.sampled_from([0.0, 0.6, 2.0]), strategies.booleans())
+def test_the_n_best_are_those_of_generate(lengths, beams, penalty, stops_early):
+    model, sources = translator(), [torch.randint(3, 23, (length,)).tolist() for length in lengths]
+    options = dict(num_beams=beams, num_return_sequences=min(beams, len(lengths)), length_penalty=penalty)
+    options |= dict(max_new_tokens=7, sequence_bias=[[[2], 2.5]], early_stopping=stops_early)
+    assert searched(model, sources, **options) == decode_all(model, sources, 1, **options)
+
+
+@torch.no_grad()
+def test_an_ensemble_searches_the_mean_of_the_probabilities():
+    models, sources = [translator(), translator(d_model=12, decoder_layers=1)], [[5, 6, 7, 8], [9, 4], [11, 3, 20]]
+
+    def plain(source):
+        def next_log_probs(prefixes):
+            ids = torch.tensor([source] * len(prefixes))
+            each = [model(ids, decoder_input_ids=prefixes).logits[:, -1].softmax(dim=-1) for model in models]
+            return (sum(each) / 2).log()
+
+        return [beam_search(next_log_probs, torch.tensor([[1]]), 2, 6, 3, lambda length: length)]
+
+    options, search = dict(num_beams=3, max_new_tokens=6), partial(search_batch, ensemble=models[1:])
+    assert decode_all(models[0], sources, 32, search, **options) == [*map(plain, sources)]
+    assert all(decode(model, sources, **options) != [*map(plain, sources)] for model in models)
+
+
+@pytest.mark.parametrize(("temperature", "top_p"), [(1.0, 1.0), (0.5, 1.0), (2.0, 0.6)])
+@torch.no_grad()
+def test_samples_follow_the_models_distribution(temperature, top_p):
+    model, source, count = translator(), [5, 6, 7], 3000
+    search = partial(search_batch, sampling=Sampling(temperature, top_p, seed=1))
+    drawn = torch.tensor(decode_all(model, [source] * count, count, search, max_new_tokens=1)).flatten()
+
+    logits = model(torch.tensor([source]), decoder_input_ids=torch.tensor([[1]])).logits[0, 0]
+    ranked, tokens = (logits.double() / temperature).softmax(dim=0).sort(descending=True)
+    kept = ranked.cumsum(dim=0) - ranked < top_p
+    counts = drawn.bincount(minlength=23)[tokens]
+    assert not counts[~kept].any()
+    assert chisquare(counts[kept], count * ranked[kept] / ranked[kept].sum()).pvalue > 0.01
+
+
 def test_the_search_takes_any_scorer():
     class Counting:
         """After token n, n + 1 is the likeliest."""
@@ -88,7 +153,7 @@ def test_the_search_takes_any_scorer():
             return (9.0 * torch.nn.functional.one_hot((prefixes[..., -1] + 1) % 8, 8)).log_softmax(dim=-1)
 
     search = BatchedBeamSearch(Counting(), torch.tensor([[1]]), 6, torch.tensor([2, 9]), 2, length_penalty)
-    assert search.run() == [[2, 3], [2, 3, 4, 5, 6]]
+    assert search.run() == [[[2, 3]], [[2, 3, 4, 5, 6]]]
 
 
 @pytest.mark.parametrize("beams", [1, 4])
@@ -112,7 +177,7 @@ def test_the_output_stops_where_the_positions_end():
 
 @pytest.mark.parametrize(
     "option",
-    [{"min_new_tokens": 12}, {"suppress_tokens": [2]}, {"forced_bos_token_id": 9}, {"num_return_sequences": 2}],
+    [{"min_new_tokens": 12}, {"exponential_decay_length_penalty": (1, 9.0)}, {"num_return_sequences": 2}],
     ids=str,
 )
 @pytest.mark.parametrize("place", ["argument", "given config", "model's config"])

@@ -6,11 +6,11 @@ from typing import Any
 
 from ...data.writing.staging import new_folder
 from ...errors import UserError
+from ...extras import import_extra
 from ...inference.loading import ModelSource, load
 from ...model.generation_settings import GenerationSettings
 from ...model.target_tokenizer import FOLDER as TARGET_TOKENIZER
 from ...tasks.loaded_model import LoadedModel
-from ..extras import import_extra
 
 FORMATS = ("ctranslate2",)
 QUANTIZATIONS = ("float32", "int8")

@@ -13,9 +13,9 @@ from transformers import FSMTForConditionalGeneration, GenerationConfig, MarianM
 from transformers.utils import cached_file
 
 from ...errors import UserError, some
+from ...extras import import_extra
 from ...inference.checking import read_pretrained, require_fitting_tensors
 from ...text.style import SourceStyle
-from ..extras import import_extra
 from .checkpoints import StateDict, read_state_dict, rename_parts, unreadable
 from .layouts import FSMT, MARIAN, Layout
 from .weights import recognise

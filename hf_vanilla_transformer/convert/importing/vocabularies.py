@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from ...data.columns import Columns
 from ...data.reading.files import open_file
 from ...errors import UserError
-from ..extras import import_extra
+from ...extras import import_extra
 
 
 def read_vocabulary(path: str | os.PathLike, rows: int, encoding: str) -> tuple[Tokenizer, dict[str, str]]:

@@ -1,23 +1,23 @@
-"""Opening a user's file, through gzip or zip, and reading its lines."""
+"""Opening a user's file, through gzip or an archive, and reading its lines."""
 
 import codecs
 import gzip
 import io
 import os
 import sys
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePath
 from typing import IO, Any
 
-from ...errors import UserError
+from ...errors import UserError, some
+from .archives import DAMAGE, Member, data_members, is_archive, open_member
 
 MAX_LINE_LENGTH = 1_000_000  # Characters. A long novel has about as many.
 STANDARD_INPUT = "-"
-OTHER_ARCHIVES = {".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
+Place = str | os.PathLike | Member
+OTHER_ARCHIVES = {".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
 # A byte that does not decode becomes a character that no text has, so that its line can be named.
 MARK_BAD_BYTES, BAD_BYTE = "vanilla-transformer-mark", "\udc80"
 codecs.register_error(MARK_BAD_BYTES, lambda error: (BAD_BYTE, error.end))  # type: ignore[attr-defined]
@@ -76,7 +76,7 @@ class File:
                 yield line
 
 
-def empty(name: str | os.PathLike) -> UserError:
+def empty(name: Place) -> UserError:
     return UserError(f"{name} is empty. Check that it was saved or downloaded whole.")
 
 
@@ -85,40 +85,44 @@ def too_long(place: str) -> UserError:
 
 
 @contextmanager
-def open_file(path: str | os.PathLike, encoding: str) -> Iterator[File]:
-    if path == STANDARD_INPUT:
+def open_file(place: Place, encoding: str) -> Iterator[File]:
+    if place == STANDARD_INPUT:
         # Past Python's buffer: a thread that waits on it holds a lock, and the interpreter would abort on exit.
         yield File("standard input", "", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), encoding)
         return
-    name, inner = os.fspath(path), PurePath(path)
+    name = str(place) if isinstance(place, Member) else os.fspath(place)
+    with explaining_failure(name), ExitStack() as stack:
+        place = _only_member(name) if not isinstance(place, Member) and is_archive(name) else place
+        inner = PurePath(place.name if isinstance(place, Member) else name)
+        opened = open_member(place) if isinstance(place, Member) else open(os.path.expanduser(name), "rb")  # noqa: SIM115
+        binary: Any = stack.enter_context(opened)
+        if inner.suffix.lower() == ".gz":
+            inner, binary = PurePath(inner.stem), stack.enter_context(gzip.open(binary))
+        if inner.suffix.lower() in OTHER_ARCHIVES:
+            raise UserError(
+                f"Cannot unpack {name}: only gzip, zip and tar are read, and no archive inside another. "
+                "Unpack it and name the file."
+            )
+        yield File(name, inner.suffix.lower(), binary, encoding)
+
+
+@contextmanager
+def explaining_failure(name: str) -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            binary: Any = stack.enter_context(open(os.path.expanduser(name), "rb"))
-            if inner.suffix.lower() == ".gz":
-                inner, binary = PurePath(inner.stem), stack.enter_context(gzip.open(binary))
-            elif inner.suffix.lower() == ".zip":
-                archive = stack.enter_context(zipfile.ZipFile(binary))
-                member = _data_member(archive, name)
-                inner, binary = PurePath(member.filename), stack.enter_context(archive.open(member))
-            if inner.suffix.lower() in OTHER_ARCHIVES:
-                raise UserError(f"Cannot unpack {name}: only gzip and zip are read. Unpack it and name the file.")
-            yield File(name, inner.suffix.lower(), binary, encoding)
+        yield
     except FileNotFoundError:
         raise UserError(f"There is no file {name}. Check its name and folder.") from None
     except IsADirectoryError:
         raise UserError(f"{name} is a folder. Name a file in it.") from None
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise UserError(f"Cannot unpack {name}: {error}. Download it again, or unpack it yourself.") from None
+    except (gzip.BadGzipFile, *DAMAGE) as error:
+        reason = str(error).splitlines()[0].rstrip(":")
+        raise UserError(f"Cannot unpack {name}: {reason}. Download it again, or unpack it yourself.") from None
 
 
-def _data_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    """The one file that is not a note, such as Tatoeba's `_about.txt`, or a leftover of macOS."""
-    files = [member for member in archive.infolist() if not member.is_dir()]
-    notes = (".", "_", "readme", "license")
-    data = [member for member in files if not PurePosixPath(member.filename).name.lower().startswith(notes)] or files
-    if len(data) != 1:
-        names = ", ".join(member.filename for member in data[:10]) or "nothing"
-        raise UserError(f"{name} must hold one data file, but holds {names}. Unpack it and name the file you want.")
-    if data[0].flag_bits & 1:
-        raise UserError(f"{name} has a password. Unpack it and name the file inside.")
-    return data[0]
+def _only_member(name: str) -> Member:
+    if len(members := data_members(name)) != 1:
+        raise UserError(
+            f"{name} must hold one data file, but holds {some((each.name for each in members), 10) or 'nothing'}. "
+            "If two are the sides of a corpus, choose them with `languages`. Or unpack it and name the file you want."
+        )
+    return members[0]

@@ -14,13 +14,14 @@ from .files import File, empty
 from .header import HEADER_SEARCH_ROWS, find_column, header_first, is_number, usual_width
 from .json_tables import read_json, read_json_lines
 from .lookalikes import SAMPLE_LINES, refuse_other_formats
+from .tmx import read_tmx
 from .workbooks import read_workbook
 
 logger = logging.getLogger(__name__)
 
 JSON_LINES_ENDINGS = {".jsonl", ".ndjson"}
 WORKBOOK_ENDINGS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-TABLE_ENDINGS = {".csv", ".tsv", ".json", ".parquet", *JSON_LINES_ENDINGS, *WORKBOOK_ENDINGS}
+TABLE_ENDINGS = {".csv", ".tsv", ".json", ".parquet", ".tmx", *JSON_LINES_ENDINGS, *WORKBOOK_ENDINGS}
 LOOKAHEAD_LINES = 10_000
 
 
@@ -70,6 +71,8 @@ def read_table(
         from .arrow_tables import read_parquet
 
         return Table.from_rows(file.name, read_parquet(file))
+    if file.ending == ".tmx":
+        return Table.from_rows(file.name, read_tmx(file, columns.languages))
     if file.ending == ".json":
         return Table.from_rows(file.name, read_json(file, wanted))
     lines = lines or file.lines(cut_overlong=cut_overlong)

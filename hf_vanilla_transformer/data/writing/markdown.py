@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 
 def escape(text: object) -> str:
-    """One line that Markdown and HTML show literally."""
-    return re.sub(r"[\\`*_\[\]<>|#&$~]", lambda match: f"&#{ord(match[0])};", " ".join(str(text).split()))
+    """One line that Markdown and HTML show literally. An underscore inside a word marks nothing."""
+    marks = r"[\\`*\[\]<>|#&$~]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(marks, lambda match: f"&#{ord(match[0])};", " ".join(str(text).split()))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -17,4 +17,4 @@ class TranslationScores(evaluate.Metric):
         )
 
     def _compute(self, predictions: list[str], references: list[str], tokenize: str | None = None) -> Scores:
-        return translation_scores(list(predictions), list(references), tokenize)
+        return translation_scores(list(predictions), [[text] for text in references], tokenize)

@@ -1,9 +1,9 @@
-"""Libraries that only some conversions need."""
+"""Libraries that only some features need."""
 
 import importlib
 from typing import Any
 
-from ..errors import UserError
+from .errors import UserError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
