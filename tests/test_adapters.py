@@ -93,3 +93,19 @@ def test_an_adapter_whose_weights_do_not_fit_is_refused(translator_folder, tmp_p
     path.write_text(json.dumps(json.loads(path.read_text()) | {"target_modules": targets}))
     with pytest.raises(UserError, match="does not fit"):
         load(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapter_may_bring_a_larger_vocabulary(translator_folder, tmp_path):
+    base = load(translator_folder, device="cpu")
+    base.tokenizer.add_tokens(["<2ko>"])
+    base.model.resize_token_embeddings(len(base.tokenizer))
+    adapted = adapt(base.model, tmp_path)
+    for part in (base.model.config, base.tokenizer):
+        part.save_pretrained(tmp_path)
+
+    loaded = load(tmp_path, device="cpu")
+    ids = loaded.tokenizer("<2ko> seven", return_tensors="pt")["input_ids"]
+    assert len(base.tokenizer) - 1 in ids
+    found, expected = (model(input_ids=ids, decoder_input_ids=ids).logits for model in (loaded.model, adapted))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

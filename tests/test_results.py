@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from hf_vanilla_transformer import preview
+from hf_vanilla_transformer.model.configuration import PRESETS
 
 
 @pytest.fixture
@@ -75,3 +76,21 @@ def test_every_script_imports(monkeypatch, script):
     monkeypatch.syspath_prepend(scripts := Path(__file__).parents[1] / "scripts")
     names = [".".join(path.relative_to(scripts).with_suffix("").parts) for path in scripts.rglob("*.py")]
     assert len([*map(script, names)]) > 20
+
+
+def test_table_3_trains_each_variation_and_compares_them(script, monkeypatch, tmp_path, pairs, command):
+    (folder := tmp_path / "multi30k" / "tok").mkdir(parents=True)
+    for split, (language, side) in product(
+        ("train", "val"), zip(("en", "de"), zip(*pairs[:6], strict=True), strict=True)
+    ):
+        (folder / f"{split}.{language}").write_text("\n".join(side), encoding="utf-8")
+    table3, printed = script("table3"), []
+    monkeypatch.setitem(PRESETS, "tiny", dict(d_model=16, d_ff=8, encoder_layers=1, decoder_layers=1))
+    for name in list(table3.VARIATIONS)[4:-1]:
+        monkeypatch.delitem(table3.VARIATIONS, name)
+    # In this process, since each new one takes seconds to start.
+    monkeypatch.setattr(table3, "command", lambda *words, log=None: printed.append(command(*words).out))
+    monkeypatch.setattr("sys.argv", ["table3.py", str(tmp_path), "--out", str(tmp_path / "runs"), "--epochs", "1"])
+    table3.main()
+    header, *rows = printed[-1].split("\n\n")[0].splitlines()
+    assert ("Seed SD" in header, [row.count(str(tmp_path)) for row in rows]) == (True, [3, 1, 1])

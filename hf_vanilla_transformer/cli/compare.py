@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(*(row[name].rjust(width) for name, width in widths.items()), model, sep="  ")
     noise = "test rows and seeds" if any(len(entry.get("runs", ())) > 1 for entry in entries) else "test rows"
     tested = SCORE_NAMES[entries[0]["metric"]]
-    print(f"\n* {tested} differs from the first by more than the luck of these {noise}: p < {SIGNIFICANT}.")
+    print(f"\np tests {tested} against the first. A * marks p < {SIGNIFICANT}: more than the luck of these {noise}.")
 
 
 def _cells(entry: dict[str, Any], score_names: dict[str, str]) -> dict[str, str]:

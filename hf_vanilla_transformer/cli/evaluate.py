@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     for key, name in SCORE_NAMES.items():
         if key in scores:
-            print(f"{name:<9} {scores[key]:.2f}")
+            print(f"{name.split()[0]:<10}{scores[key]:.2f}")
     if "signature" in scores:
         print(f"Signature {scores['signature']}")
     if "classes" in scores:

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import textwrap
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,23 +53,30 @@ class Adapter:
         """A plain model with the adapter's changes in its weights. The adapter must supply the `unset` tensors."""
         peft = import_extra("peft", "lora", f"The adapter {self.name}")
         config = copy.deepcopy(model.config)  # PEFT changes the model's own.
-        for module in model.modules():  # A change to one of the three tied matrices must not reach the others.
-            if isinstance(module, nn.Embedding | nn.Linear):
-                module.weight = nn.Parameter(module.weight.clone())
         for name in unset:
             model.get_parameter(name).data.fill_(torch.nan)
         try:
-            with warnings.catch_warnings(action="ignore"):  # Of tied weights, which there no longer are.
+            with warnings.catch_warnings(action="ignore"):  # Of merging into tied weights, which is seen to here.
                 adapted = peft.PeftModel(model, peft.PeftConfig.from_pretrained(self.name))
                 report = adapted.load_adapter(self.name, adapted.active_adapter, torch_device="cpu")
+                _untie(adapted)
                 weights = adapted.merge_and_unload().state_dict()
+        except (AttributeError, NotImplementedError) as error:
+            raise UserError(f"{self.name} is no adapter that can be merged into weights, as LoRA's can.") from error
         except Exception as error:  # PEFT raises many kinds.
-            reason = " ".join(str(error).split())[:300]
-            raise UserError(f"{self.name} cannot be merged into {self.base}. {reason} {SAVE_CONFIG}") from error
+            reason = textwrap.shorten(str(error), 250)
+            raise UserError(f"{self.name} cannot be merged into {self.base}. {reason}\n{SAVE_CONFIG}") from error
         not_loaded = [name for name, weight in weights.items() if weight.isnan().any()]
         if faults := [*report.missing_keys, *report.unexpected_keys, *not_loaded]:
             raise UserError(f"The adapter {self.name} does not fit {self.base}, at {some(faults, 3)}. {SAVE_CONFIG}")
         return _rebuilt(model, config, weights)
+
+
+def _untie(model: nn.Module) -> None:
+    """A change to one of the three tied matrices must not reach the others."""
+    for module in model.modules():
+        if isinstance(module, nn.Embedding | nn.Linear):
+            module.weight = nn.Parameter(module.weight.clone())
 
 
 def _rebuilt(model: Any, config: Any, weights: dict[str, torch.Tensor]) -> Any:

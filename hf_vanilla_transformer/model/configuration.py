@@ -125,7 +125,8 @@ class VanillaTransformerConfig(PreTrainedConfig):
         """The constructor stores any keyword, so a misspelt one would silently leave the default in force."""
         if unknown := [name for name in names if name not in known]:
             fields = [name for name in cls.__dataclass_fields__ if name in known]
-            guesses = difflib.get_close_matches(str(unknown[0]), fields, cutoff=0.5)
+            guesses = [name for name in fields if str(unknown[0]).lower() in name.split("_")]  # Such as "heads".
+            guesses = guesses or difflib.get_close_matches(str(unknown[0]), fields, cutoff=0.5)
             hint = f" Did you mean {' or '.join(guesses)}?" if guesses else ""
             raise ValueError(f"The config has no field {unknown[0]!r}.{hint}")
 

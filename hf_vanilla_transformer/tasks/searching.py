@@ -123,7 +123,7 @@ def _require_same_vocabulary(first: LoadedModel, other: LoadedModel, number: int
     if identity(first) != identity(other):
         raise UserError(
             f"{name} has another vocabulary than the first model, so their probabilities cannot be averaged. "
-            "Train them on the same data, and give both the same `valid`: without it, the seed changes the split."
+            "Train them with the same training and validation files. Without the latter, the seed changes the split."
         )
     ours, theirs = first.model.config.languages, other.model.config.languages
     if ours and theirs and ours != theirs:

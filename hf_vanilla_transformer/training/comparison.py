@@ -55,6 +55,8 @@ def compare(
         if len(evaluator.examples.table) < 2:
             raise UserError(f"{evaluator.examples.name} has one row, which cannot tell a difference from luck.")
         logger.info("Scoring %s.", name)
+        if (own := loaded.model.config.languages) and evaluator.languages not in (None, tuple(own)):
+            logger.warning("%s translates %s to %s, and is tested on %s to %s.", name, *own, *evaluator.languages)
         try:
             evaluations.append(evaluator(loaded))
         except UserError as error:

@@ -50,6 +50,7 @@ class Evaluator:
         if given and not self.task.has_decoder:
             raise UserError(f"`{min(given)}` is for translators, and this model is a classifier. Leave it out.")
         self.examples = self.task.read(data, columns)
+        self.languages: Any = columns.languages
         if files := given.get("reference"):
             files = [files] if isinstance(files, str | os.PathLike) else files
             given["reference"] = read_references(files, data, columns)

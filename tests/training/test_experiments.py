@@ -35,6 +35,7 @@ def test_set_fields_reach_the_model_and_the_card_and_outlast_fine_tuning(command
     ("flags", "cause"),
     [
         ("--set num_atention_heads=1", "num_attention_heads"),
+        ("--set heads=1", "Did you mean num_attention_heads?"),
         ("--set num_attention_heads=3", "num_attention_heads"),
         ("--set positions=rotary", "learned"),
         ("--set d_ff=wide", "d_ff"),

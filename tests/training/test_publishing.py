@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import torch
+from peft import LoraConfig, get_peft_model
 
 from hf_vanilla_transformer import convert_checkpoint, load
 
@@ -73,6 +74,14 @@ def test_pushing_and_pulling(tmp_path, pairs_file, translator_folder, classifier
         converted = convert_checkpoint(weights_file("tutorial_seq2seq"), tmp_path / "converted", heads=4)
         assert command("push", converted, "someone/converted")[0] == 0
         assert 'model = "someone/converted"' in hub.repos["someone/converted"].files["README.md"].decode()
+
+        lora = LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["fc1"], init_lora_weights=False)
+        get_peft_model(load(out).model, lora).save_pretrained(tmp_path / "adapter")
+        assert command("push", tmp_path / "adapter", "someone/merged")[0] == 0
+        hub.repos["someone/open"].files = {path.name: path.read_bytes() for path in (tmp_path / "adapter").iterdir()}
+        names = tmp_path / "adapter", "someone/merged", "someone/open", out
+        local, merged, remote, base = (command("score", name, data)[1] for name in names)
+        assert local == merged == remote != base
 
         # With a .bin file, transformers would look for an open pull request that converts it, and else ask for one.
         torch.save(load(classifier_folder).model.state_dict(), pickled := io.BytesIO())

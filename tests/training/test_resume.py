@@ -109,7 +109,7 @@ def test_two_machines_with_one_checkpoint_stop_before_either_writes(runs, tmp_pa
     torch.testing.assert_close(weights(folders[0] / "checkpoint-5"), before, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("regularisers", ["", "--adversarial-norm 1 --piece-sharing"])
+@pytest.mark.parametrize("regularisers", ["--r-drop 1 --weight-decay 0.1", "--adversarial-norm 1 --piece-sharing"])
 def test_two_processes_learn_what_one_does(tmp_path, pairs_file, command, regularisers):
     arguments = ["train", "translation", "--train", str(pairs_file), "--device", "cpu", "--precision", "fp32"]
     arguments += "--max-steps 6 --batch-tokens 100 --dropout 0 --subword-dropout 0 --token-dropout 0".split()
