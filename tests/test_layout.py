@@ -26,7 +26,7 @@ LAYERS = [
     ["data", "fast"],
     ["model"],
     ["paper", "text", "extras"],
-    ["errors", "one_file", "__init__"],
+    ["errors", "wording", "one_file", "__init__"],
 ]
 RELEASED = {
     "convert.exporting": "export_model",
@@ -117,7 +117,7 @@ def test_released_names_stay_where_they_were():
 
 
 def test_only_the_command_line_names_flags_or_reads_its_arguments():
-    programs = {"ctranslate2_program.py"}  # An export's own command.
+    programs = {"ctranslate2_program.py", "wording.py"}  # An export's own command, and what turns keywords to flags.
     files = [file for file in IMPORTS if folder_of(file) != "cli" and file.name not in programs]
     lines = [line.strip() for file in files for line in file.read_text(encoding="utf-8").splitlines()]
     found = {line for line in lines if re.search(r"--[a-z{]|argv", line)}

@@ -3,7 +3,7 @@
 import pytest
 
 from hf_vanilla_transformer import UserError, train
-from hf_vanilla_transformer.cli.wording import as_flags
+from hf_vanilla_transformer.wording import as_flags
 
 FLAGS = "--resume --no-header --text-column --device --set --where --pad-token --heads".split()
 

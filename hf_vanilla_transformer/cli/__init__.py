@@ -14,7 +14,7 @@ import sys
 from collections.abc import Collection, Sequence
 
 from ..errors import UserError
-from .wording import as_flags
+from ..wording import as_flags
 
 COMMANDS = (
     *("demo", "preview", "train", "push", "evaluate", "compare", "translate", "classify", "score"),

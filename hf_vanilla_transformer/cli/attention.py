@@ -12,6 +12,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser("attention", help=summary, description=f"{summary.capitalize()}.")
     add_model(parser)
     parser.add_argument("text", metavar="TEXT", help="the sentence")
+    parser.add_argument("--pair", metavar="TEXT", help="the second text, for a classifier that takes two")
     parser.add_argument("--target", metavar="TEXT", help="a translation to follow (default: the model's own)")
     parser.add_argument(
         "--out", required=True, metavar="FILE", help=".html (interactive), .png or .svg (a figure), or .json (numbers)"
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.text,
         arguments.target,
         beams=arguments.beams,
+        pair=arguments.pair,
         device=arguments.device,
         max_tokens=arguments.max_tokens or MAX_TOKENS,
     )
@@ -46,7 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.out, arguments.kind, arguments.layer, arguments.head
     )
     answer = maps.target if maps.label is None else maps.label
-    print(",".join(answer) if isinstance(answer, list) else answer)
+    if answer is not None:
+        print(",".join(answer) if isinstance(answer, list) else answer)
     print(f"Wrote {path}.", file=sys.stderr)
 
 

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from .columns import add_columns, columns_from
-from .options import Commands, add_device, add_model
+from .options import Commands, add_device, add_model, add_out, out_options
 from .printing import json_line, one_line, print_answers
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument("file", nargs="?", metavar="FILE", help="one text a line, or a table (default: standard input)")
     add_columns(parser)
     parser.add_argument("--json", action="store_true", help="print JSON objects with every label's probability")
+    add_out(parser)
     add_device(parser)
     return parser
 
@@ -28,8 +29,9 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> int:
     from ..inference import classify_file
 
-    predictions = classify_file(arguments.model, arguments.file, columns_from(arguments), device=arguments.device)
-    return print_answers(predictions, _as_json if arguments.json else _as_columns)
+    options = out_options(arguments) | {"device": arguments.device}
+    predictions = classify_file(arguments.model, arguments.file, columns_from(arguments), **options)
+    return print_answers(predictions, None if arguments.out else _as_json if arguments.json else _as_columns)
 
 
 def _as_json(prediction: "Prediction") -> str:

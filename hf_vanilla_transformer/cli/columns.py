@@ -17,6 +17,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     add("--source-column", metavar="C", help="the text to translate (default: source)")
     add("--target-column", metavar="C", help="its translation (default: target)")
     add("--text-column", metavar="C", action="append", help="the text to classify; repeat to join (default: text)")
+    add("--pair-column", metavar="C", help="a second text, for a task on two")
     add("--label-column", metavar="C", help="its class (default: label)")
     add("--where", metavar="C=VALUE", action="append", type=_condition, help="use only such rows; repeatable")
     add("--label-separator", metavar="S", help="split each label cell at S, for multi-label data")
@@ -38,6 +39,7 @@ def columns_from(arguments: argparse.Namespace) -> Columns:
         source_column=arguments.source_column,
         target_column=arguments.target_column,
         text_columns=arguments.text_column or (),
+        pair_column=arguments.pair_column,
         label_column=arguments.label_column,
         where=where,
         label_separator=arguments.label_separator,

@@ -10,10 +10,10 @@ ROLES = {"pad": "padding", "bos": "the start of a text", "eos": "the end of a te
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
-    summary = "turn a tutorial, torch.nn.Transformer, Marian or FSMT checkpoint into a model folder"
+    summary = "turn a tutorial, torch.nn.Transformer, Marian, FSMT or BERT-like checkpoint into a model folder"
     parser = commands.add_parser("convert", help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.add_argument(
-        "checkpoint", metavar="CHECKPOINT", help="a .pt or .safetensors file, or a Marian or FSMT folder or Hub id"
+        "checkpoint", metavar="CHECKPOINT", help="a .pt or .safetensors file, or a transformers folder or Hub id"
     )
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--heads", type=positive_int, metavar="N", help="attention heads, which weights cannot tell")

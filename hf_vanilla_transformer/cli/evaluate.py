@@ -3,7 +3,7 @@
 import argparse
 
 from .columns import add_columns, add_data, columns_from
-from .options import Commands, add_ensemble, add_evaluation, add_model, evaluation_options
+from .options import Commands, add_ensemble, add_evaluation, add_model, add_out, evaluation_options, out_options
 from .printing import json_line, one_line
 
 
@@ -19,6 +19,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add_columns(parser)
     add_evaluation(parser)
     add_ensemble(parser)
+    add_out(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
@@ -27,14 +28,16 @@ def run(arguments: argparse.Namespace) -> None:
     from ..tasks.metrics import SCORE_NAMES
     from ..training.evaluation import evaluate
 
-    options = evaluation_options(arguments) | {"ensemble": arguments.ensemble}
+    options = (
+        evaluation_options(arguments) | out_options(arguments, prints_answers=False) | {"ensemble": arguments.ensemble}
+    )
     scores = evaluate(arguments.model, arguments.data, columns_from(arguments), **options)
     if arguments.json:
         print(json_line(scores))
         return
     for key, name in SCORE_NAMES.items():
         if key in scores:
-            print(f"{name.split()[0]:<10}{scores[key]:.2f}")
+            print(f"{name.split()[0]:<9} {scores[key]:.2f}")
     if "signature" in scores:
         print(f"Signature {scores['signature']}")
     if "classes" in scores:

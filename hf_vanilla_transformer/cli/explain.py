@@ -12,6 +12,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser("explain", help=summary, description=f"{summary.capitalize()}.")
     add_model(parser)
     parser.add_argument("text", metavar="TEXT", help="the sentence")
+    parser.add_argument("--pair", metavar="TEXT", help="the second text, for a classifier that takes two")
     parser.add_argument("--label", help="the label to explain (default: the most probable)")
     parser.add_argument(
         "--method",
@@ -35,6 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.text,
         arguments.label,
         method=arguments.method,
+        pair=arguments.pair,
         device=arguments.device,
         max_tokens=arguments.max_tokens or MAX_TOKENS,
     )

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from ..errors import UserError
+
 Commands: TypeAlias = Any  # What `ArgumentParser.add_subparsers` returns; argparse has no public name for it.
 
 
@@ -75,3 +77,15 @@ def add_evaluation(parser: argparse.ArgumentParser) -> None:
 def evaluation_options(arguments: argparse.Namespace) -> dict[str, Any]:
     names = ("beams", "length_penalty", "split", "reference", "tokenize", "device")
     return {name: getattr(arguments, name) for name in names}
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    meaning = "write the rows with the answers beside them, as .xlsx, .csv, .tsv, .jsonl or .parquet"
+    parser.add_argument("--out", metavar="FILE", help=meaning)
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+
+
+def out_options(arguments: argparse.Namespace, prints_answers: bool = True) -> dict[str, Any]:
+    if arguments.out is not None and prints_answers and (arguments.json or getattr(arguments, "n_best", None)):
+        raise UserError("--out writes one answer for each row, and prints none. For JSON, leave it out and use >.")
+    return {"out": arguments.out, "overwrite": arguments.overwrite}

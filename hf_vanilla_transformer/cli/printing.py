@@ -20,8 +20,8 @@ def json_line(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
 
 
-def print_answers(answers: Iterable[Any], as_line: Callable[[Any], str]) -> int:
-    """Returns the exit status, which is 1 if any line was too long to answer."""
+def print_answers(answers: Iterable[Any], as_line: Callable[[Any], str] | None) -> int:
+    """Returns the exit status, which is 1 if any line was too long to answer. Without `as_line`, it only warns."""
     from ..inference import TooLong
 
     status = 0
@@ -29,5 +29,6 @@ def print_answers(answers: Iterable[Any], as_line: Callable[[Any], str]) -> int:
         if isinstance(answer, TooLong):
             print(f"warning: {answer.message}", file=sys.stderr)
             status = 1
-        print("" if answer is None or isinstance(answer, TooLong) else as_line(answer), flush=True)
+        if as_line:
+            print("" if answer is None or isinstance(answer, TooLong) else as_line(answer), flush=True)
     return status

@@ -44,6 +44,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add("--token-dropout", type=float, metavar="X", help="the chance that an input token is left out")
     add("--adversarial-norm", type=float, metavar="X", help="learn each text again, its embeddings pushed this far")
     add("--piece-sharing", action=argparse.BooleanOptionalAction, help="a token learns from the tokens inside it")
+    add("--balance", action=argparse.BooleanOptionalAction, help="favour rare classes (default: if they are lopsided)")
     add("--robust", action=argparse.BooleanOptionalAction, help="vary names, numbers and case (default: for prose)")
     add(
         "--max-length", type=positive_int, metavar="N", help="skip longer pairs, or shorten longer texts (default: 256)"
@@ -55,7 +56,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add = parser.add_argument_group("start and finish").add_argument
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--overwrite", action="store_true", help="replace the model or run in --out")
-    add("--init-from", metavar="MODEL", help="fine-tune this model")
+    add("--init-from", metavar="MODEL", help="fine-tune this model; for a classifier also BERT and its kin")
     add("--report-to", choices=CHOICES["report_to"], help="also log the curves there, in the folder runs of --out")
     add("--push-to-hub", metavar="REPO", help="upload the finished model")
     add("--private", action="store_true", help="make that repository private")

@@ -11,7 +11,9 @@ from .options import (
     add_ensemble,
     add_length_penalty,
     add_model,
+    add_out,
     add_split,
+    out_options,
     positive_int,
 )
 from .printing import json_line, print_answers, unbroken
@@ -42,6 +44,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--batch-size", type=positive_int, default=32, metavar="N", help="sentences at once (default: 32)"
     )
+    add_out(parser)
     add = parser.add_argument_group("sampling").add_argument
     add("--sample", action="store_true", help="draw each token by its probability, in place of a search")
     add("--top-p", type=float, metavar="X", help="draw only from the likeliest tokens that add up to X (default: 1)")
@@ -53,13 +56,15 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..inference.translating import hypotheses_file
+    from ..inference.translating import hypotheses_file, translate_file
 
     options = {name: getattr(arguments, name) for name in KEYWORDS}
-    n_best = arguments.n_best or (1 if arguments.json else None)
-    columns = columns_from(arguments)
-    answers = hypotheses_file(arguments.model, arguments.file, n_best=n_best, columns=columns, **options)
-    return print_answers(answers, _as_json if n_best else lambda hypotheses: unbroken(hypotheses[0].text))
+    options["columns"], out = columns_from(arguments), out_options(arguments)
+    if arguments.json or arguments.n_best:
+        answers = hypotheses_file(arguments.model, arguments.file, n_best=arguments.n_best or 1, **options)
+        return print_answers(answers, _as_json)
+    texts = translate_file(arguments.model, arguments.file, **options, **out)
+    return print_answers(texts, None if arguments.out else unbroken)
 
 
 def _as_json(hypotheses: list["Hypothesis"]) -> str:

@@ -48,9 +48,10 @@ def read_answers(
 
     def answered() -> Iterator[Example]:
         for text, cell in chain(top, pairs):
-            answer = labels(text, cell) if multi_label else as_text(cell)
-            if len(text) > MAX_LINE_LENGTH or len(answer) > MAX_LINE_LENGTH:
-                raise too_long(f"The example that starts with {text[:40]!r}")
+            whole = text if isinstance(text, str) else " ".join(text)
+            answer = labels(whole, cell) if multi_label else as_text(cell)
+            if len(whole) > MAX_LINE_LENGTH or len(answer) > MAX_LINE_LENGTH:
+                raise too_long(f"The example that starts with {whole[:40]!r}")
             if renames and isinstance(answer, str):
                 answer = renames.get(answer, answer)
             # An empty list is an answer: no label applies.

@@ -29,6 +29,8 @@ class Columns:
         quoting: "csv" if quotation marks enclose cells, or "none" if they are text. The default is found.
         languages: The codes of a translator's source and target, such as `("de", "en")`. They choose the sides
             of a TMX file or an archive.
+        pair_column: A classifier's second text, for a task on two.
+        remembered: A model's `config.column_names`, which are tried before the default names.
     """
 
     source_column: str | int | None = None
@@ -44,6 +46,8 @@ class Columns:
     sheet: str | None = None
     delimiter: str | None = None
     quoting: str | None = None
+    pair_column: str | int | None = None
+    remembered: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         texts = self.text_columns
@@ -70,7 +74,7 @@ class Columns:
     @property
     def describes_table(self) -> bool:
         """Whether any setting makes sense only for a table."""
-        named = any(column is not None for column in (self.source_column, self.target_column, self.label_column))
+        named = {self.source_column, self.target_column, self.label_column, self.pair_column} != {None}
         has_layout = bool(self.sheet or self.quoting) or self.delimiter not in (None, "none")
         return named or has_layout or bool(self.text_columns) or bool(self.where) or not self.header
 

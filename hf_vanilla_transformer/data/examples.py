@@ -7,7 +7,7 @@ import mmap
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,28 +21,44 @@ from ..errors import UserError
 from .answers import read_answers, warn_of_spellings
 from .columns import Columns
 from .reading.aligned import read_aligned, sides_in
-from .reading.arrow_tables import BATCH_ROWS, read_dataset
+from .reading.arrow_tables import BATCH_ROWS, kind_in_memory, read_in_memory
 from .reading.files import open_file
 from .reading.tables import Table, read_table
-from .selection import FIELDS, Example, Fields, usable_examples
+from .selection import FIELDS, PAIR, Example, Fields, usable_examples
 
 if TYPE_CHECKING:
     from datasets import Dataset
+    from pandas import DataFrame
 
 logger = logging.getLogger(__name__)
 
-Data: TypeAlias = Union[str, os.PathLike, Sequence[str | os.PathLike | Sequence[str | os.PathLike]], "Dataset"]
+Data: TypeAlias = Union[
+    str, os.PathLike, Sequence[str | os.PathLike | Sequence[str | os.PathLike]], "Dataset", "DataFrame"
+]
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Rows of `source` and `target`, or of `text` and `label`, which is a list if `multi_label`."""
+    """Rows of `source` and `target`, or of `text` and `label`, which is a list if `multi_label`.
+
+    For a task on two texts, `text_pair` follows.
+    """
 
     table: pa.Table = field(repr=False)
     multi_label: bool
     skipped: Counter[str]  # Rows, by a reason that reads on from their number: "3 with no label".
     name: str  # Without folders, so that it can be published.
     digest: str  # Of the examples alone, whatever file held them.
+    column_names: dict[str, list[str]] = field(default_factory=dict)  # The user's, for the model to remember.
+
+    @property
+    def has_pairs(self) -> bool:
+        return PAIR in self.table.column_names
+
+    def folded_inputs(self) -> pa.ChunkedArray:
+        """Equal where two rows ask the same, whatever the case."""
+        texts = self.table.column(0)
+        return pc.utf8_lower(pc.binary_join_element_wise(texts, self.table[PAIR], "\n") if self.has_pairs else texts)
 
     @cached_property
     def dataset(self) -> "Dataset":
@@ -57,7 +73,7 @@ class Examples:
 
 
 def read_examples(task: str, data: Data, columns: Columns | None = None) -> Examples:
-    """Reads one table file, two line-aligned text files or a `Dataset`, for "translation" or "classification".
+    """Reads one table file, two line-aligned text files, a DataFrame or a `Dataset`, for either task.
 
     To join several, put each in a list of its own: `[["a.csv"], ["b.en", "b.de"]]`.
     """
@@ -80,12 +96,15 @@ def read_examples(task: str, data: Data, columns: Columns | None = None) -> Exam
         name = ", ".join(names)
         if len(forms) > 1:
             raise UserError(f"Only some of {name} have lists of labels. Give all one form, or add `label_separator`.")
-        types = [pa.string(), pa.list_(pa.string()) if multi_label else pa.string()]
-        stored, digest = store_pairs(chain(*streams), pa.schema(zip((fields.input, fields.answer), types, strict=True)))
+        types = {fields.input: pa.string(), fields.answer: pa.list_(pa.string()) if multi_label else pa.string()}
+        rows: Iterator[Any] = chain(*streams)
+        if columns.pair_column is not None:
+            types[PAIR], rows = pa.string(), ((first, answer, second) for (first, second), answer in rows)
+        stored, digest = store_pairs(rows, pa.schema(types))
     if fields.answer_is_label:
         labels = pc.list_flatten(stored.column(1)) if multi_label else stored.column(1)
         warn_of_spellings(labels.unique().to_pylist(), name)
-    return Examples(stored, multi_label, skipped, name, digest)
+    return Examples(stored, multi_label, skipped, name, digest, fields.worth_remembering(columns))
 
 
 def parts_of(data: Any) -> Sequence[Any]:
@@ -112,18 +131,16 @@ def preview(task: str, data: Data, columns: Columns | None = None, *, limit: int
 
 @contextmanager
 def open_table(fields: Fields, data: Any, columns: Columns, skipped: Counter[str]) -> Iterator[tuple[Table, str]]:
-    needed = fields.columns_in(columns)
-    paths = [data] if isinstance(data, str | os.PathLike) else data
-    if isinstance(data, Mapping) or not isinstance(paths, Sequence):
-        from datasets import Dataset
-
-        if not isinstance(data, Dataset):
-            raise UserError(
-                f"Cannot read a {type(data).__name__}. Give file names or one datasets.Dataset, "
-                'such as splits["train"] or Dataset.from_pandas(frame).'
-            )
-        yield Table.from_rows("The Dataset", read_dataset(data)), "a Dataset"
+    needed = fields.needed(columns)
+    if kind := kind_in_memory(data):
+        yield Table.from_rows(f"The {kind}", read_in_memory(data)), f"a {kind}"
         return
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(paths, Sequence):
+        raise UserError(
+            f"Cannot read a {type(data).__name__}. Give file names, a pandas DataFrame or one datasets.Dataset, "
+            'such as splits["train"].'
+        )
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UserError("Expected file names. For rows in memory, give datasets.Dataset.from_list(rows).")
     if len(paths) not in (1, 2):

@@ -19,7 +19,10 @@ class Noise:
     def __init__(self, tokenizer: Any, subword_dropout: float, token_dropout: float, most_tokens: int) -> None:
         self.subword_dropout, self.token_dropout, self.most_tokens = subword_dropout, token_dropout, most_tokens
         self.halves = np.full((len(tokenizer), 2), -1)
-        self.is_tag = np.isin(np.arange(len(tokenizer)), tokenizer.convert_tokens_to_ids(added_tags(tokenizer)))
+        marks = {*tokenizer.all_special_ids} - {tokenizer.unk_token_id}  # Such as the one between two texts.
+        self.is_tag = np.isin(
+            np.arange(len(tokenizer)), [*marks, *tokenizer.convert_tokens_to_ids(added_tags(tokenizer))]
+        )
         model = json.loads(tokenizer.backend_tokenizer.to_str())["model"] if tokenizer.is_fast else {}
         for left, right in reversed(model.get("merges", [])):  # The earliest merge of a token is the usual one.
             if (whole := model["vocab"].get(left + right)) is not None:

@@ -17,7 +17,7 @@ def read_pairs(data: Data, columns: Columns) -> Iterator[tuple[str, str] | None]
     for part in parts_of(data):
         with open_table(PAIRS, part, columns, Counter()) as (table, _):
             for row in select_rows(table, PAIRS, columns):
-                pair = row.text, as_text(row.answer)
+                pair = str(row.text), as_text(row.answer)
                 yield pair if all(pair) and not row.is_unfit else None
 
 

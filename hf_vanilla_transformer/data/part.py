@@ -8,6 +8,7 @@ import numpy as np
 from ..text.cleaning import clean
 from ..text.lexicon import Pair
 from .examples import Examples
+from .selection import Text
 from .tokenizing import texts_at
 
 
@@ -18,6 +19,13 @@ class Part:
 
     def column(self, index: int) -> list[Any]:
         return [cell for some in texts_at(self.examples.table.column(index), self.rows) for cell in some]
+
+    @classmethod
+    def whole(cls, examples: Examples) -> "Part":
+        return cls(examples, np.arange(len(examples.table)))
+
+    def inputs(self) -> list[Text]:
+        return [*zip(self.column(0), self.column(2), strict=True)] if self.examples.has_pairs else self.column(0)
 
     def pairs(self) -> list[Pair]:
         """Sources and targets, cleaned."""

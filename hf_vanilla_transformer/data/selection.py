@@ -1,17 +1,22 @@
 """A table's rows → the two sides of each example."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import UserError
+from ..text.cleaning import clean
 from .columns import Columns
 from .reading.cells import Row, as_text, fold, is_blank
+from .reading.header import is_number
 from .reading.tables import Table
 
 SHOWN_VALUES = 10
-Example: TypeAlias = tuple[str, Any]
+PAIR = "text_pair"  # transformers' name for the second of two texts.
+Text: TypeAlias = str | tuple[str, str]
+Example: TypeAlias = tuple[Text, Any]
+Names: TypeAlias = Sequence[str | int]
 
 
 @dataclass(frozen=True)
@@ -24,27 +29,55 @@ class Fields:
     keywords: tuple[str, ...]  # Its own settings in `Columns`. The first two choose the input and the answer.
     answer_is_label: bool  # Then it may be a list of them.
 
-    def columns_in(self, columns: Columns) -> list[str | int]:
-        """The columns that make the input, and last the answer's."""
+    def choices(self, columns: Columns) -> list[list[Names]]:
+        """For the input, any second text and the answer: the columns to make it of, the first choice first."""
         foreign = [name for other in FIELDS.values() if other is not self for name in other.keywords]
         if given := [name for name in foreign if getattr(columns, name) not in (None, ())]:
             own = ", ".join(f"`{name}`" for name in self.keywords)
             raise UserError(f"`{given[0]}` does not apply to {self.task}, which takes {own}.")
+        return [
+            [named] if named else [*filter(None, [columns.remembered.get(side)]), [side]]
+            for side, named in self.named_in(columns).items()
+        ]
+
+    def named_in(self, columns: Columns) -> dict[str, Names]:
+        """The columns that the user gave for each side, if any."""
         source, answer = (getattr(columns, name) for name in self.keywords[:2])
-        inputs = [self.input] if source in (None, ()) else source if isinstance(source, tuple) else [source]
-        return [*inputs, self.answer if answer is None else answer]
+        sides = {self.input: source, **({} if columns.pair_column is None else {PAIR: columns.pair_column})}
+        sides[self.answer] = answer
+        return {
+            side: each if isinstance(each, tuple) else () if each is None else (each,) for side, each in sides.items()
+        }
+
+    def needed(self, columns: Columns, *, with_answer: bool = True) -> list[Names]:
+        """For each column that a table must have, the names that it may go by."""
+        sides = self.choices(columns)[: None if with_answer else -1]
+        return [names for choices in sides for names in zip(*choices, strict=False)]
+
+    def worth_remembering(self, columns: Columns) -> dict[str, list[str]]:
+        """Not numbers, and not the other side's default name, which would mean something else in the next file."""
+        defaults = {self.input, self.answer}
+        return {
+            side: [*map(str, names)]
+            for side, names in self.named_in(columns).items()
+            if names and not any(is_number(name) or fold(name) in defaults - {side} for name in names)
+        }
 
 
 PAIRS = Fields("translation", "source", "target", ("source_column", "target_column", "languages"), False)
 LABELLED = Fields(
-    "classification", "text", "label", ("text_columns", "label_column", "label_separator", "label_map"), True
+    "classification",
+    "text",
+    "label",
+    ("text_columns", "label_column", "label_separator", "label_map", "pair_column"),
+    True,
 )
 FIELDS = {fields.task: fields for fields in (PAIRS, LABELLED)}
 
 
 class Selected(NamedTuple):
     cells: Row
-    text: str
+    text: Text  # A pair that lacks a text is "".
     answer: Any  # As the table holds it.
     is_header: bool  # It repeats the header, as where files were joined.
     is_shifted: bool  # It has more cells than the table has columns, as when a delimiter was not quoted.
@@ -57,24 +90,31 @@ class Selected(NamedTuple):
 
 def select_rows(table: Table, fields: Fields, columns: Columns, *, with_answer: bool = True) -> Iterator[Selected]:
     """Every row, with the cells that `columns` names. The caller decides what becomes of an unfit one."""
-    names, defaults = fields.columns_in(columns), [fields.input, fields.answer]
-    if with_answer and table.header == ["1", "2"] and names == defaults:  # Two nameless columns can mean only this.
-        names = [1, 2]
-    elif not with_answer and table.header == ["1"] and names[:-1] == defaults[:-1]:
-        names = [1, fields.answer]
-    inputs = [table.index(name, fields.keywords[0]) for name in names[:-1]]
-    answer = table.index(names[-1], fields.keywords[1]) if with_answer else None
-    if answer in inputs:
-        name = table.header[answer]
-        raise UserError(f"Column {name!r} is both the {fields.input} and the {fields.answer}. Choose two columns.")
+    sides, choices = list(fields.named_in(columns)), fields.choices(columns)
+    known = {*map(fold, table.header)}
+    # Where none of the choices is there, the error is about the last.
+    names = [next((each for each in own if {*map(fold, each)} <= known), own[-1]) for own in choices]
+    if with_answer and table.header == ["1", "2"] and names == [[fields.input], [fields.answer]]:
+        names = [[1], [2]]  # Two nameless columns can mean only this.
+    elif not with_answer and table.header == ["1"] and names[0] == [fields.input]:
+        names[0] = [1]
+    inputs = [table.index(name, fields.keywords[0]) for name in names[0]]
+    pair = table.index(names[1][0], "pair_column") if PAIR in sides else None
+    answer = table.index(names[-1][0], fields.keywords[1]) if with_answer else None
+    for side, index, others in ((fields.answer, answer, [*inputs, pair]), ("second text", pair, inputs)):
+        if index is not None and index in others:
+            name = table.header[index]
+            raise UserError(f"Column {name!r} is both the {fields.input} and the {side}. Choose two columns.")
     filtered = [table.index(name, "where") for name in columns.where]
     expected, width = tuple(map(as_text, columns.where.values())), len(table.header)
     header = [*map(fold, table.header)] if table.header_is_row else []
     for row in table.rows:
         values = tuple(as_text(row[index]) for index in filtered) if filtered else ()
+        text = as_text(row[inputs[0]]) if len(inputs) == 1 else join_texts(row, inputs)
+        second = None if pair is None else as_text(row[pair])
         yield Selected(
             row,
-            as_text(row[inputs[0]]) if len(inputs) == 1 else join_texts(row, inputs),
+            text if second is None else (text, second) if text and second else "",
             None if answer is None else row[answer],
             bool(header) and fold(row[0]) == header[0] and [*map(fold, row[:width])] == header,
             len(row) > width and not is_blank(row),
@@ -109,6 +149,14 @@ def usable_examples(table: Table, fields: Fields, columns: Columns, skipped: Cou
             f"No row of {table.name} matches `where={dict(columns.where)!r}`. "
             f"Choose a value that it has, such as {values}."
         )
+
+
+def clean_texts(text: Text) -> Text:
+    return clean(text) if isinstance(text, str) else (clean(text[0]), clean(text[1]))
+
+
+def texts_in(text: Text) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else text
 
 
 def join_texts(row: Any, indexes: list[int]) -> str:

@@ -23,7 +23,7 @@ def split_rows(examples: Examples, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
     Rows with the same input, whatever its case, stay on one side. Classes keep their shares, and all stay in training.
     """
-    inputs = pc.dictionary_encode(pc.utf8_lower(examples.table.column(0)))
+    inputs = pc.dictionary_encode(examples.folded_inputs())
     groups = np.concatenate([chunk.indices.to_numpy() for chunk in inputs.chunks])
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)
     has_labels = "label" in examples.table.column_names

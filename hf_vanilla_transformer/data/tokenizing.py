@@ -14,6 +14,7 @@ from torch import Tensor
 from ..paper.loss import IGNORED
 from ..text.cleaning import clean
 from ..text.targets import for_targets
+from .selection import PAIR, Text
 
 ROWS_AT_ONCE = 4096
 
@@ -119,7 +120,11 @@ def encode_pairs(
 def encode_labelled(
     table: pa.Table, rows: np.ndarray, tokenizer: Any, labels: Tensor, max_length: int, cleaned: bool = True
 ) -> Encoded:
-    texts, is_cut = _encode(texts_at(table["text"], rows, cleaned), tokenizer, "text", max_length)
+    inputs: Iterable[list[Any]] = texts_at(table["text"], rows, cleaned)
+    if PAIR in table.column_names:
+        seconds = texts_at(table[PAIR], rows, cleaned)
+        inputs = ([*zip(*both, strict=True)] for both in zip(inputs, seconds, strict=True))
+    texts, is_cut = _encode(inputs, tokenizer, "text", max_length)
     return Encoded(texts, labels[rows], np.arange(len(rows)), tokenizer.pad_token_id or 0, int(is_cut.sum()))
 
 
@@ -134,16 +139,26 @@ def label_tensor(label_sets: Sequence[Sequence[str]], names: Sequence[str], mult
     return torch.from_numpy(flags)
 
 
-def _encode(column: Iterable[list[str]], tokenizer: Any, side: str, max_length: int) -> tuple[TokenColumn, np.ndarray]:
-    """The ids, and which rows were cut to `max_length`. Those keep their last token, which is EOS."""
+def fitted_ids(
+    tokenizer: Any, texts: Sequence[Text], limit: int, side: str = "text"
+) -> tuple[list[list[int]], np.ndarray]:
+    """The ids, and which texts were cut to the `limit`. Those keep their special tokens, and some of each half."""
+    rows = tokenizer(**{side: texts}, return_attention_mask=False, verbose=False)["input_ids"]
+    is_cut = np.fromiter(map(len, rows), np.int32) > limit
+    for row in np.flatnonzero(is_cut).tolist():
+        rows[row] = tokenizer(**{side: [texts[row]]}, truncation=True, max_length=limit)["input_ids"][0]
+    if is_cut.any() and tokenizer.is_fast:
+        tokenizer.backend_tokenizer.no_truncation()  # Or the limit would be saved with it.
+    return rows, is_cut
+
+
+def _encode(column: Iterable[list[Any]], tokenizer: Any, side: str, max_length: int) -> tuple[TokenColumn, np.ndarray]:
     is_cut = []
 
     def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for texts in column:
-            whole = tokenizer(**{side: texts}, return_attention_mask=False, verbose=False)["input_ids"]
-            lengths = np.fromiter(map(len, whole), np.int32)
-            is_cut.append(lengths > max_length)
-            cut = (ids if len(ids) <= max_length else ids[: max_length - 1] + ids[-1:] for ids in whole)
-            yield np.fromiter(chain.from_iterable(cut), np.int32), lengths.clip(max=max_length)
+            rows, cut = fitted_ids(tokenizer, texts, max_length, side)
+            is_cut.append(cut)
+            yield np.fromiter(chain.from_iterable(rows), np.int32), np.fromiter(map(len, rows), np.int32)
 
     return TokenColumn(parts()), np.concatenate(is_cut)

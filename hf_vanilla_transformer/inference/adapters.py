@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import torch
 from torch import nn
-from transformers.utils import cached_file
 
 from ..errors import UserError, some
 from ..extras import import_extra
+from .finding import file_in
 
 ADAPTER_FILE = "adapter_config.json"
 SAVE_CONFIG = "If it was trained with other labels or tokens, save that model's config and tokenizer in its folder."
@@ -29,7 +29,7 @@ class Adapter:
     def find(cls, source: str | os.PathLike) -> Self | None:
         """None for a whole model, and for whatever is neither."""
         name = os.fspath(source)
-        if (path := _file(name, ADAPTER_FILE)) is None or _file(name, "model.safetensors"):
+        if (path := file_in(name, ADAPTER_FILE)) is None or file_in(name, "model.safetensors"):
             return None
         try:
             base = json.loads(Path(path).read_bytes())["base_model_name_or_path"] or ""
@@ -38,7 +38,7 @@ class Adapter:
         # A relative path was relative to where training ran, which is usually above the adapter's folder.
         places = [Path(), *(Path(name).resolve().parents if Path(name).is_dir() else ())]
         base = next((str(place / base) for place in places if (place / base / "config.json").is_file()), base)
-        if not base or _file(base, "config.json") is None:
+        if not base or file_in(base, "config.json") is None:
             raise UserError(
                 f"{name} is an adapter for the model {base!r}, which cannot be found. "
                 f"Put that model's folder or Hub id in its {ADAPTER_FILE}, as base_model_name_or_path."
@@ -47,7 +47,7 @@ class Adapter:
 
     def owner_of(self, file: str) -> str:
         """An adapter may bring its own config and tokenizer, such as with new labels."""
-        return self.name if _file(self.name, file) else self.base
+        return self.name if file_in(self.name, file) else self.base
 
     def merged_into(self, model: Any, unset: set[str]) -> Any:
         """A plain model with the adapter's changes in its weights. The adapter must supply the `unset` tensors."""
@@ -90,10 +90,3 @@ def _rebuilt(model: Any, config: Any, weights: dict[str, torch.Tensor]) -> Any:
     if config.decoder_layers:
         plain.generation_config, plain.target_tokenizer = model.generation_config, model.target_tokenizer
     return plain
-
-
-def _file(name: str, file: str) -> str | None:
-    try:
-        return cached_file(name, file)
-    except (OSError, ValueError):
-        return None

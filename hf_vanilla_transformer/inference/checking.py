@@ -2,14 +2,20 @@
 
 import logging
 import os
+import pickle
+import re
 from pathlib import Path
 from typing import Any
+
+import torch
+from safetensors import SafetensorError
 
 from ..errors import UserError, some
 from ..tasks.loaded_model import LoadedModel, without_library_bars
 
 logger = logging.getLogger(__name__)
 
+HOW_TO_SAVE = 'Run this beside the model, then convert weights.pt:\n  torch.save(model.state_dict(), "weights.pt")'
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 MOST_SPARE_ROWS = 128  # An embedding may be padded to a round size.
 
@@ -26,6 +32,16 @@ def read_pretrained(model_class: Any, name: str | os.PathLike, **options: Any) -
             os.environ.pop(NO_CONVERSION, None)
         else:
             os.environ[NO_CONVERSION] = before
+
+
+def read_stock_model(model_class: Any, name: str) -> tuple[Any, dict[str, Any]]:
+    """One of transformers' own, whose weights may be a pickle. Only tensors are taken from that."""
+    try:
+        return read_pretrained(model_class, name, dtype=torch.float32, weights_only=True, trust_remote_code=False)
+    except (pickle.UnpicklingError, SafetensorError, EOFError) as error:
+        raise unreadable(f"The weights file in {name}", error) from error
+    except Exception as error:  # A faulty config or a damaged pickle can raise anything.
+        raise UserError(f"The model in {name} does not load: {error} Copy or download it again.") from error
 
 
 def require_fitting_tensors(name: str | os.PathLike, report: dict[str, Any]) -> None:
@@ -60,3 +76,16 @@ def _was_sized_by_train(name: str | os.PathLike) -> bool:
     """A new model gets exactly as many rows as its tokenizer has tokens."""
     record = Path(name, "training.json")
     return record.is_file() and b'"init_from": null' in record.read_bytes()
+
+
+def unreadable(file: object, error: Exception) -> UserError:
+    """Why `torch.load` or safetensors raised `error`. Their own advice is to unpickle the file regardless."""
+    if code := re.search(r"GLOBAL (\S+)|(TorchScript)", str(error)):
+        return UserError(
+            f"{file} holds a pickled object ({code[1] or code[2]}), as when a whole model is saved. "
+            f"Loading it could run any code, so it is refused. {HOW_TO_SAVE}"
+        )
+    return UserError(
+        f"{file} is truncated, damaged, or neither a PyTorch file nor a .safetensors file. "
+        "Copy or download it again, and compare its size with the original's."
+    )

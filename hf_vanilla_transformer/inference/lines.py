@@ -1,14 +1,15 @@
 """Answering a stream of lines in groups, one answer for each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from ..data.inputs import Overlong
+from ..data.inputs import Line
 from ..data.reading.files import MAX_LINE_LENGTH
 from ..data.streaming import as_they_arrive, in_even_groups
+from ..errors import UserError
 
 LINES_AT_ONCE = 2048  # The more there are to sort, the more alike are the lengths in a batch.
-Line = str | Overlong
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,11 @@ def numbered_groups(lines: Iterator[Line]) -> Iterator[tuple[int, list[Line]]]:
 
 def overlong_line(name: str) -> TooLong:
     return TooLong(f"{name} has more than {MAX_LINE_LENGTH:,} characters. Split it.")
+
+
+def refuse_too_long(answers: Iterable[Any]) -> list[Any]:
+    """For the functions that return a list, which has no place for a `TooLong`."""
+    for answer in (answers := list(answers)):
+        if isinstance(answer, TooLong):
+            raise UserError(answer.message)
+    return answers

@@ -12,13 +12,17 @@ from safetensors import SafetensorError
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.columns import Columns
+from ..data.selection import PAIR
 from ..errors import UserError
 from ..model.configuration import VOCABULARY_DIGEST, VanillaTransformerConfig
+from ..model.modeling import VanillaTransformerModel
 from ..tasks import TASKS
 from ..tasks.classification import Classifier
 from ..tasks.loaded_model import LoadedModel, TaskName
+from ..tasks.predictions import require_input_form
 from ..tasks.translation import Translator
 from .adapters import Adapter
+from .bert import FAMILIES, KNOWN
 from .checking import read_pretrained, require_fitting_tensors, require_own_tokenizer
 
 ModelSource = str | os.PathLike | LoadedModel
@@ -45,24 +49,37 @@ def task_of(name: str | os.PathLike) -> TaskName:
     return _task_in(_saved_config(name, Adapter.find(name)), name)
 
 
+def bert_config(name: str | os.PathLike) -> dict[str, Any] | None:
+    """Its config.json, if it is a model that `read_bert` knows."""
+    with suppress(UserError):
+        if not Path(name).is_file() and (settings := _saved_config(name, None)).get("model_type") in FAMILIES:
+            return settings
+    return None
+
+
 def _saved_config(name: str | os.PathLike, adapter: Adapter | None) -> dict[str, Any]:
     name = adapter.owner_of("config.json") if adapter else name
     if Path(name).is_dir() and not Path(name, "config.json").is_file():
         raise UserError(f"{name} holds no model: it has no config.json. Give the folder that training wrote.")
     try:
-        return PreTrainedConfig.get_config_dict(os.fspath(name))[0]
+        settings, _ = PreTrainedConfig.get_config_dict(os.fspath(name))
     except (OSError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise UserError(f"{name} is neither a model folder nor a model that the Hub can supply. {reason}") from error
+    return settings | {"architectures": None} if adapter else settings  # An adapter may bring a head.
+
+
+def _is_headless(settings: dict[str, Any]) -> bool:
+    return settings.get("architectures") == [VanillaTransformerModel.__name__]
 
 
 def _task_in(settings: dict[str, Any], name: str | os.PathLike) -> TaskName:
     if settings.get("model_type") != VanillaTransformerConfig.model_type:
         raise UserError(
             f"{name} is a {settings.get('model_type', 'foreign')} model, not a {VanillaTransformerConfig.model_type}. "
-            "`convert_checkpoint()` brings in Marian, FSMT and tutorial checkpoints."
+            f"`convert_checkpoint()` brings in Marian, FSMT and tutorial checkpoints, and {KNOWN}."
         )
-    if settings.get("architectures") == ["VanillaTransformerModel"]:
+    if _is_headless(settings) and settings.get("decoder_layers"):
         raise UserError(f"{name} was saved without a head. Give a translator or a classifier.")
     return next(task.name for task in TASKS.values() if task.has_decoder == bool(settings.get("decoder_layers")))
 
@@ -78,17 +95,18 @@ def load(source: ModelSource, task: TaskName | None = None, device: str | None =
 def load(source: ModelSource, task: TaskName | None = None, device: str | None = None) -> LoadedModel:
     """A model in evaluation mode with its tokenizer. With `task`, a model of the other kind is refused.
 
-    A LoRA adapter is merged into the model that it was trained on.
+    A LoRA adapter is merged into the model that it was trained on. An encoder with no head loads only without `task`.
     """
     if isinstance(source, LoadedModel):
-        _require_task("The model", source.task, task)
+        _require_task(source.model.name_or_path or "The model", source.task, task, source.has_head)
         return source
     adapter = Adapter.find(source)
     settings = _saved_config(source, adapter)
-    _require_task(source, found := _task_in(settings, source), task)
+    _require_task(source, found := _task_in(settings, source), task, not _is_headless(settings))
     place = choose_device(device)
     # Half-precision weights save disk space, but a CPU computes best in fp32.
-    model = _read_model(source, adapter, TASKS[found].model_class, torch.float32 if place.type == "cpu" else "auto")
+    model_class = VanillaTransformerModel if _is_headless(settings) else TASKS[found].model_class
+    model = _read_model(source, adapter, model_class, torch.float32 if place.type == "cpu" else "auto")
     tokenizer = _read_tokenizer(adapter.owner_of("tokenizer_config.json") if adapter else source)
     loaded = LoadedModel(found, model.to(place).eval(), tokenizer)
     require_own_tokenizer(loaded, source, settings.get(VOCABULARY_DIGEST))
@@ -101,16 +119,22 @@ def load_ensemble(first: LoadedModel, others: Iterable[ModelSource] | None) -> l
     return [load(other, "translation", str(first.model.device)) for other in others]
 
 
-def with_own_languages(loaded: LoadedModel, columns: Columns | None) -> Columns:
-    """A translator knows which sides of a corpus are its own."""
-    columns, own = columns or Columns(), loaded.model.config.languages
+def columns_for(loaded: LoadedModel, columns: Columns | None) -> Columns:
+    """A model knows which columns it was trained on, and which sides of a corpus are its own."""
+    config = loaded.model.config
+    columns = replace(columns or Columns(), remembered=config.column_names or {})
+    if config.text_pairs and columns.pair_column is None:
+        columns = replace(columns, pair_column=columns.remembered.get(PAIR, [PAIR])[0])
+    require_input_form(config, columns.pair_column is not None, "")
     with suppress(UserError):  # A converted model may name its languages in some other way.
-        if own and columns.languages is None and loaded.task == "translation":
-            return replace(columns, languages=own)
+        if config.languages and columns.languages is None and loaded.task == "translation":
+            return replace(columns, languages=config.languages)
     return columns
 
 
-def _require_task(name: str | os.PathLike, found: TaskName, expected: TaskName | None) -> None:
+def _require_task(name: str | os.PathLike, found: TaskName, expected: TaskName | None, has_head: bool) -> None:
+    if expected is not None and not has_head:
+        raise UserError(f"{name} is an encoder without a head. Fine-tune it into a classifier first.")
     if expected not in (None, found):
         raise UserError(f"{name} is a {TASKS[found].noun}, and this needs a {TASKS[expected].noun}.")
 

@@ -14,7 +14,7 @@ from ..tasks.loaded_model import LoadedModel
 from ..text.cleaning import clean, require_text
 from ..text.targets import for_targets
 from .lines import LINES_AT_ONCE, TooLong
-from .loading import ModelSource, load, with_own_languages
+from .loading import ModelSource, columns_for, load
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ PairScores = list[PairScore | TooLong | None]
 def score(model: ModelSource, data: Data, columns: Columns | None = None, *, device: str | None = None) -> PairScores:
     """One answer for each line or row of `data`; None where it holds no pair."""
     loaded = load(model, "translation", device)
-    return _score_all(loaded, (pair or ("", "") for pair in read_pairs(data, with_own_languages(loaded, columns))))
+    return _score_all(loaded, (pair or ("", "") for pair in read_pairs(data, columns_for(loaded, columns))))
 
 
 def score_pairs(model: ModelSource, pairs: Iterable[Sequence[str]], *, device: str | None = None) -> PairScores:

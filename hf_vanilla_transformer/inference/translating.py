@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from ..data.columns import Columns
-from ..data.inputs import Overlong, read_inputs
+from ..data.inputs import Input, Line, Overlong, read_inputs, read_rows
 from ..data.selection import PAIRS
 from ..errors import UserError
 from ..model.decoding import BATCH_SIZE
@@ -14,8 +14,9 @@ from ..tasks.loaded_model import LoadedModel
 from ..tasks.searching import SearchOptions, translator_for
 from ..text.cleaning import clean, require_list
 from ..text.translating import Hypothesis, TextTranslator
-from .lines import Line, TooLong, numbered_groups, overlong_line
-from .loading import ModelSource, load, load_ensemble, with_own_languages
+from .answer_file import AnswerFile, is_table, rows_of
+from .lines import TooLong, numbered_groups, overlong_line, refuse_too_long
+from .loading import ModelSource, columns_for, load, load_ensemble
 
 FileAnswers = Iterator[list[Hypothesis] | TooLong | None]
 
@@ -27,16 +28,26 @@ def translate(
     beams: int | None = None,
     batch_size: int = BATCH_SIZE,
     split: bool | None = None,
+    columns: Columns | None = None,
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
     device: str | None = None,
     **search: Any,
 ) -> list[str]:
     """One translation for each text. `beams` and `split`, into sentences, default to the model's own settings.
 
     `search` takes `length_penalty`, `sample` with `top_p`, `temperature` and `seed`, and an `ensemble` of more models.
+    `texts` may also be a DataFrame, a `Dataset` or a file's `Path`. `out` gets the rows with their translations.
     """
     _refuse_n_best(search, "hypotheses")
     search |= {"n_best": None, "beams": beams, "batch_size": batch_size, "split": split, "device": device}
-    return [best.text for best, *_ in hypotheses(model, texts, **search)]
+    if is_table(texts, out):
+        answers = translate_file(model, cast(Input, texts), columns=columns, out=out, overwrite=overwrite, **search)
+        return [answer or "" for answer in refuse_too_long(answers)]
+    texts = require_list(texts)
+    file = None if out is None else AnswerFile(out, overwrite, PAIRS, rows_of(texts, PAIRS), None)
+    translations = [best.text for best, *_ in hypotheses(model, texts, **search)]
+    return file.write(translations) if file else translations
 
 
 def hypotheses(
@@ -51,27 +62,37 @@ def hypotheses(
 
 def translate_file(
     model: ModelSource,
-    file: str | os.PathLike | None = None,
+    file: Input = None,
     *,
     beams: int | None = None,
     batch_size: int = BATCH_SIZE,
     split: bool | None = None,
     encoding: str = "utf-8",
     columns: Columns | None = None,
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
     device: str | None = None,
     **search: Any,
 ) -> Iterator[str | TooLong | None]:
-    """One answer for each line or row of `file` or of standard input, as they arrive; None for a blank one."""
+    """One answer for each line or row of `file` or of standard input, as they arrive; None for a blank one.
+
+    With `out`, that file is written with the rows and their answers before this returns.
+    """
     _refuse_n_best(search, "hypotheses_file")
     columns = columns if encoding == "utf-8" else replace(columns or Columns(), encoding=encoding)
-    search |= {"n_best": None, "beams": beams, "batch_size": batch_size, "split": split, "device": device}
-    answers = hypotheses_file(model, file, columns=columns, **search)
-    return (answer[0].text if isinstance(answer, list) else answer for answer in answers)
+    loaded = load(model, "translation", device)
+    columns = columns_for(loaded, columns)
+    search |= {"n_best": None, "beams": beams, "batch_size": batch_size, "split": split}
+    translator = _translator(loaded, columns.source_language, **search)
+    table = None if out is None else AnswerFile(out, overwrite, PAIRS, read_rows(file, columns, PAIRS), file)
+    answers = _answers(translator, iter(table.lines) if table else read_inputs(file, columns, PAIRS))
+    texts = (answer[0].text if isinstance(answer, list) else answer for answer in answers)
+    return iter(table.write(texts)) if table else texts
 
 
 def hypotheses_file(
     model: ModelSource,
-    file: str | os.PathLike | None = None,
+    file: Input = None,
     *,
     n_best: int | None = 1,
     columns: Columns | None = None,
@@ -80,10 +101,9 @@ def hypotheses_file(
 ) -> FileAnswers:
     """What `hypotheses` gives, for the lines or rows that `translate_file` reads."""
     loaded = load(model, "translation", device)
-    columns = with_own_languages(loaded, columns)
+    columns = columns_for(loaded, columns)
     translator = _translator(loaded, columns.source_language, n_best=n_best, **options)
-    groups = numbered_groups(read_inputs(file, columns, PAIRS))
-    return (answer for number, lines in groups for answer in _translate_lines(translator, lines, number))
+    return _answers(translator, read_inputs(file, columns, PAIRS))
 
 
 def _translator(
@@ -104,6 +124,10 @@ def _refuse_n_best(search: dict[str, Any], other: str) -> None:
         raise UserError(f"This gives one string for each text. For `n_best` translations with scores, call {other}().")
 
 
+def _answers(translator: TextTranslator, lines: Iterator[Line]) -> FileAnswers:
+    return (each for number, group in numbered_groups(lines) for each in _translate_lines(translator, group, number))
+
+
 def _translate_lines(translator: TextTranslator, lines: list[Line], first: int) -> FileAnswers:
     answers = translator.complete([translator.read(line if isinstance(line, str) else "") for line in lines])
     for number, (line, answer) in enumerate(zip(lines, answers, strict=True), first):
@@ -113,4 +137,4 @@ def _translate_lines(translator: TextTranslator, lines: list[Line], first: int) 
             yield TooLong(f"Line {number} {answer.too_long}")
         else:
             answer.warn(f"Line {number}")
-            yield answer.hypotheses if clean(line) else None
+            yield answer.hypotheses if clean(str(line)) else None

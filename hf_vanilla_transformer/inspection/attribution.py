@@ -32,7 +32,9 @@ def attention_rollout(weights: Tensor, pooling: str) -> Tensor:
     return pool(flow[None], everywhere, "mean" if pooling == "max" else pooling)[0]  # Max reads every position.
 
 
-def integrated_gradients(model: Classifier, ids: Ids, in_words: Tensor, label: int) -> Tensor:
+def integrated_gradients(
+    model: Classifier, ids: Ids, in_words: Tensor, label: int, segments: Tensor | None = None
+) -> Tensor:
     """(length,) scores that add up to how far the words raise the label's log-odds (Sundararajan et al., 2017).
 
     The path starts from zero embeddings for the tokens `in_words`. Positions and `</s>` stay as they are.
@@ -46,7 +48,8 @@ def integrated_gradients(model: Classifier, ids: Ids, in_words: Tensor, label: i
         ) from error
 
     def log_odds(embeddings: Tensor) -> Tensor:
-        logits = model(inputs_embeds=embeddings, output_attentions=False, return_dict=True).logits.float()
+        output = model(inputs_embeds=embeddings, token_type_ids=segments, output_attentions=False, return_dict=True)
+        logits = output.logits.float()
         if not labels_compete(model.config):
             return logits[:, label]
         return logits[:, label] - torch.cat([logits[:, :label], logits[:, label + 1 :]], dim=1).logsumexp(dim=1)

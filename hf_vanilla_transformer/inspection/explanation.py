@@ -56,6 +56,7 @@ def explain(
     text: str,
     label: str | None = None,
     *,
+    pair: str | None = None,
     method: str | None = None,
     device: str | None = None,
     max_tokens: int = MAX_TOKENS,
@@ -63,14 +64,17 @@ def explain(
     """Scores each word of `text` for its part in `label`, which defaults to the most probable one.
 
     model: a folder, a Hub id, a pipeline, or `(model, tokenizer)`.
+    pair: the second text, for a classifier that takes two.
     method: "gradients" (integrated gradients), "rollout" (attention rollout) or "both".
         The default is both, or rollout alone where Captum is not installed.
     """
     if method is not None and method not in METHODS:
         raise UserError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     loaded = open_model(model, "classification", device)
-    ids, sentence = forward.read_within(loaded, text, max_tokens)
-    prediction, weights, _ = forward.classify(loaded, ids, sentence)
+    ids, sentence = forward.read_input(loaded, text, pair, max_tokens)
+    segments = forward.segments(loaded, ids, pair)
+    prediction, weights, _ = forward.classify(loaded, ids, sentence, segments)
+    assert prediction is not None
     label = max(prediction.scores, key=prediction.scores.__getitem__) if label is None else as_text(label)
     if label not in prediction.scores:
         raise UserError(f"This model has no label {label!r}. Choose from {', '.join(prediction.scores)}.")
@@ -82,7 +86,8 @@ def explain(
     config, members, scores = loaded.model.config, sentence.membership(), {}
     if "gradients" in METHODS[method]:
         number = label_names(config).index(label)
-        scores["gradients"] = (integrated_gradients(loaded.model, ids, members.any(dim=1), number) @ members).tolist()
+        by_token = integrated_gradients(loaded.model, ids, members.any(dim=1), number, segments)
+        scores["gradients"] = (by_token @ members).tolist()
     if "rollout" in METHODS[method]:
         # The residual path gives every token some share, so a sum over a word's tokens would favour long words.
         shares = attention_rollout(weights, config.classifier_pooling)

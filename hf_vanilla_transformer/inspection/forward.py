@@ -11,14 +11,15 @@ from ..fast.decoding import search_batch
 from ..inference import Prediction
 from ..model.batching import padded_ids
 from ..model.decoding import decode_all, without_dropout
+from ..model.embeddings import segment_ids
 from ..model.scoring import start_token_id
 from ..tasks.loaded_model import LoadedModel
-from ..tasks.predictions import as_predictions
+from ..tasks.predictions import as_predictions, require_input_form
 from ..tasks.searching import SearchOptions
 from ..tasks.task import token_limit
 from ..tasks.translation import Translator
 from ..text.cleaning import clean
-from .sentences import Sentence, Token, read, written
+from .sentences import Sentence, Token, read, read_pair, written
 
 MAX_TOKENS = 256  # A side. At this length a page for `base` takes 25 MB.
 Ids = Sequence[int]
@@ -30,6 +31,22 @@ def read_within(loaded: LoadedModel, text: str, limit: int | None, *, target: bo
     ids, sentence = read(loaded.target_tokenizer if target else loaded.tokenizer, text, target=target)
     check_length(loaded, len(ids), limit, "target" if target else "text")
     return ids, sentence
+
+
+def read_input(loaded: LoadedModel, text: str, pair: str | None, limit: int) -> tuple[Ids, Sentence]:
+    """For a classifier, which may take a second text."""
+    require_input_form(loaded.model.config, pair is not None, "Give the second with `pair`.")
+    if pair is None:
+        return read_within(loaded, text, limit)
+    ids, sentence = read_pair(
+        loaded.tokenizer, [clean(each) if isinstance(each, str) else each for each in (text, pair)]
+    )
+    check_length(loaded, len(ids), limit, "pair")
+    return ids, sentence
+
+
+def segments(loaded: LoadedModel, ids: Ids, pair: str | None) -> Tensor | None:
+    return None if pair is None else segment_ids(torch.tensor([ids], device=loaded.model.device), loaded.model.config)
 
 
 def check_length(loaded: LoadedModel, length: int, limit: int | None, name: str) -> None:
@@ -71,14 +88,17 @@ def forced_pass(model: Translator, sources: Sequence[Ids], targets: Sequence[Ids
 
 
 @torch.no_grad()
-def classify(loaded: LoadedModel, ids: Ids, sentence: Sentence) -> tuple[Prediction, Tensor, Sentence]:
-    """The answer, the weights (layers, heads, query, key), and the sentence with any padding that the model saw."""
+def classify(
+    loaded: LoadedModel, ids: Ids, sentence: Sentence, token_type_ids: Tensor | None
+) -> tuple[Prediction | None, Tensor, Sentence]:
+    """Any answer, the weights (layers, heads, query, key), and the sentence with any padding that the model saw."""
     model, config = loaded.model, loaded.model.config
+    inputs = {"input_ids": torch.tensor([ids], device=model.device), "token_type_ids": token_type_ids}
     with without_dropout(model):
-        output = model(input_ids=torch.tensor([ids], device=model.device), output_attentions=True, return_dict=True)
+        output = model(**inputs, output_attentions=True, return_dict=True)
     weights = stacked(output.attentions)
     padding = (Token(loaded.tokenizer.pad_token or "<pad>", None),) * (weights.shape[-1] - len(ids))
-    [prediction] = as_predictions(config, output.logits.float())
+    prediction = as_predictions(config, output.logits.float())[0] if loaded.has_head else None
     return prediction, weights, Sentence(sentence.text, sentence.tokens + padding)
 
 

@@ -117,6 +117,7 @@ def attention_maps(
     text: str,
     target: str | None = None,
     *,
+    pair: str | None = None,
     beams: int | None = None,
     device: str | None = None,
     max_tokens: int = forward.MAX_TOKENS,
@@ -125,15 +126,19 @@ def attention_maps(
 
     model: a folder, a Hub id, a pipeline, or `(model, tokenizer)`.
     target: a translation to follow. Without it the model makes its own, with `beams` or its own beam size.
+    pair: the second text, for a classifier that takes two.
     """
     loaded = open_model(model, device=device)
-    source_ids, source = forward.read_within(loaded, text, max_tokens)
     if not TASKS[loaded.task].has_decoder:
         if target is not None or beams is not None:
             raise UserError("This model is a classifier, and writes no translation. Leave out `target` and `beams`.")
-        prediction, weights, source = forward.classify(loaded, source_ids, source)
+        ids, source = forward.read_input(loaded, text, pair, max_tokens)
+        prediction, weights, source = forward.classify(loaded, ids, source, forward.segments(loaded, ids, pair))
         return AttentionMaps(source.text, None, {"encoder": AttentionMap(weights, source, source)}, prediction)
 
+    if pair is not None:
+        raise UserError("This model is a translator, and reads one text. To follow a translation, give it as `target`.")
+    source_ids, source = forward.read_within(loaded, text, max_tokens)
     if target is None:
         ((target_ids, outputs),) = forward.translate(loaded, [source_ids], beams)
         forward.check_length(loaded, len(target_ids), max_tokens, "translation")

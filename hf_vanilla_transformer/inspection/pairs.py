@@ -52,16 +52,16 @@ def _sources(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
     for line in read_inputs(path, columns, PAIRS):
         if isinstance(line, Overlong):
             logger.warning("Line %d is too long to translate, and gets no links. Split it into sentences.", line.number)
-        yield "" if isinstance(line, Overlong) else line, None
+        yield "" if isinstance(line, Overlong) else str(line), None
 
 
 def _table_rows(path: str | os.PathLike, columns: Columns) -> Iterator[Pair]:
     """Training leaves out the rows that it cannot use. Here each of them is an empty pair."""
     with open_file(path, columns.encoding) as file:
-        table = read_table(file, columns, PAIRS.columns_in(columns), Counter())
+        table = read_table(file, columns, PAIRS.needed(columns), Counter())
         if len(table.header) == 1:
             raise UserError(f"{file.name} has one column. Give a second file of translations, or add `translate=True`.")
         for number, row in enumerate(select_rows(table, PAIRS, columns), 1):
             if row.is_shifted:
                 logger.warning("Row %d has more cells than the table has columns, and gets no links.", number)
-            yield ("", "") if row.is_unfit else (row.text, as_text(row.answer))
+            yield ("", "") if row.is_unfit else (str(row.text), as_text(row.answer))

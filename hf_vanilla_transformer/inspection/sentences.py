@@ -94,6 +94,21 @@ def read(tokenizer: Any, text: str, *, target: bool = False) -> tuple[list[int],
     return ids, _sentence(text, spell(tokenizer, ids, target=target), owners, special)
 
 
+def read_pair(tokenizer: Any, texts: Sequence[str]) -> tuple[list[int], Sentence]:
+    """Two texts as a classifier reads them, in one sentence."""
+    (_, first), (_, second) = (read(tokenizer, text) for text in texts)
+    encoded = tokenizer(first.text, second.text, return_special_tokens_mask=True, verbose=False)
+    ids, special = encoded["input_ids"], encoded["special_tokens_mask"]
+    words = [
+        token.word + skip
+        for each, skip in ((first, 0), (second, len(first.words)))
+        for token in each.tokens
+        if token.word is not None
+    ]
+    owners = [0 if is_special else words.pop(0) for is_special in special]
+    return ids, _sentence(f"{first.text} {second.text}", spell(tokenizer, ids, target=False), owners, special)
+
+
 def written(tokenizer: Any, ids: Sequence[int]) -> Sentence:
     """The model's own output. Encoding its text again might give other tokens than it chose."""
     prefixes = [tokenizer.decode(list(ids[: at + 1]), skip_special_tokens=True) for at in range(len(ids))]

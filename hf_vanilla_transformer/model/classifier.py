@@ -42,6 +42,12 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
             config = self._without_decoder(config)
         super().__init__(config)
         self.model = VanillaTransformerModel(config)
+        self.pooler: nn.Module = nn.Identity()
+        if name := config.classifier_activation:  # BERT and its kin have a hidden layer here.
+            activation = nn.Tanh() if name == "tanh" else nn.ReLU()
+            self.pooler = nn.Sequential(
+                nn.Linear(config.d_model, config.d_model), activation, nn.Dropout(config.dropout)
+            )
         self.classifier = nn.Linear(config.d_model, config.num_labels or 0)
         self.post_init()
 
@@ -64,6 +70,7 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
         inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         num_items_in_batch: ItemCount = None,
+        token_type_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
         """Returns raw logits of shape (batch, num_labels), and the loss if there are labels."""
@@ -71,12 +78,19 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
             tokens = self.model.encoder.look_up(input_ids, inputs_embeds)
             inputs_embeds = self._padded_in_plain_sight(tokens, real_tokens(attention_mask), self.config.fixed_length)
             input_ids = attention_mask = None
-        encoded = self.model(input_ids, attention_mask, inputs_embeds=inputs_embeds, return_dict=True, **kwargs)
+        encoded = self.model(
+            input_ids,
+            attention_mask,
+            inputs_embeds=inputs_embeds,
+            token_type_ids=token_type_ids,
+            return_dict=True,
+            **kwargs,
+        )
         states = encoded.last_hidden_state
         mask = as_attention_mask(attention_mask)
         # A position is real if some query may see it.
         real = states.new_ones(states.shape[:2], dtype=torch.bool) if mask is None else mask.any(dim=2).any(dim=1)
-        logits = self.classifier(pool(states, real, self.config.classifier_pooling))
+        logits = self.classifier(self.pooler(pool(states, real, self.config.classifier_pooling)))
         return SequenceClassifierOutput(
             loss=None if labels is None else self._loss(logits, labels, num_items_in_batch),
             logits=logits,

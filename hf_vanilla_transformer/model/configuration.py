@@ -31,9 +31,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         classifier_pooling="last",
     ),
 }
-CHOICES = {
+CHOICES: dict[str, tuple[Any, ...]] = {
     "positions": ("sinusoidal", "learned", "none"),
     "classifier_pooling": ("mean", "max", "first", "last"),
+    "classifier_activation": (None, "tanh", "relu"),
     "activation_function": ("relu", "gelu", "swish"),
     "sinusoids": ("paper", "marian", "fairseq"),
 }
@@ -44,6 +45,8 @@ SWITCHES = (
     "tie_word_embeddings",
     "output_bias",
     "scale_embedding",
+    "embedding_norm",
+    "text_pairs",
     "use_cache",
 )
 FORMAT_VERSION = 3  # Of a saved folder. Raise it when older code would misread one.
@@ -90,6 +93,17 @@ class VanillaTransformerConfig(PreTrainedConfig):
     # What the text layer knows of a translator. `train` and `convert` fill these in.
     languages: list[str] | None = None
     source_style: dict[str, Any] | None = None
+
+    # What a model was trained on. `train` fills these in.
+    column_names: dict[str, list[str]] | None = None
+    text_pairs: bool | None = None
+
+    # What BERT adds to the paper's encoder.
+    embedding_norm: bool = False
+    type_vocab_size: int = 0
+    sep_token_id: int | None = None
+    classifier_activation: str | None = None
+    pretrained_from: str | None = None
 
     # Only converted checkpoints depart from the paper in these.
     activation_function: str = "relu"
@@ -139,7 +153,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         for name in ("vocab_size", "d_model", "d_ff", "num_attention_heads", "encoder_layers"):
             self._require_whole_number(name, least=1)
         self._require_whole_number("max_position_embeddings", least=1)
-        for name in ("decoder_layers", "position_offset"):
+        for name in ("decoder_layers", "position_offset", "type_vocab_size"):
             self._require_whole_number(name, least=0)
         for name in ("decoder_vocab_size", "decoder_d_ff", "fixed_length"):
             if getattr(self, name) is not None:
@@ -160,7 +174,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
             )
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+                raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
         if self.share_encoder_decoder_embeddings and self.target_vocab_size != self.vocab_size:
             raise ValueError(
                 f"One embedding matrix cannot serve vocab_size={self.vocab_size} and decoder_vocab_size="

@@ -13,7 +13,7 @@ from ..paper.stacks import Decoder, Encoder, Stack, Trace
 from .cache import layer_caches
 from .checks import check_ids, check_mask
 from .configuration import VanillaTransformerConfig
-from .embeddings import positional_encoding
+from .embeddings import positional_encoding, segment_ids
 from .layers import CheckpointedDecoderLayer, CheckpointedEncoderLayer
 from .pretrained import VanillaTransformerPreTrainedModel
 
@@ -46,9 +46,14 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
         self.embed_positions = positional_encoding(config)
         if not config.scale_embedding:
             self.embed_scale = 1.0
+        self.embed_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps) if config.embedding_norm else None
         if config.norm_first if config.final_norm is None else config.final_norm:
             self.final_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
-        self.post_init()
+
+    def embed(self, tokens: Tensor, start: int = 0, real: Tensor | None = None) -> Tensor:
+        if self.embed_norm is None:
+            return super().embed(tokens, start, real)
+        return self.dropout(self.embed_norm(self.embed_positions(tokens * self.embed_scale, start, real)))
 
     def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
         """(batch, length) → (batch, length, d_model)"""
@@ -72,6 +77,8 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
 class VanillaEncoder(ConfiguredStack, Encoder):
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__(config, config.vocab_size, CheckpointedEncoderLayer, config.encoder_layers, config.d_ff)
+        self.embed_segments = nn.Embedding(config.type_vocab_size, config.d_model) if config.type_vocab_size else None
+        self.post_init()
 
     @can_return_tuple
     def forward(
@@ -81,11 +88,19 @@ class VanillaEncoder(ConfiguredStack, Encoder):
         inputs_embeds: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
+        token_type_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutput:
         keep_weights = self.is_on("output_attentions", output_attentions)
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
         tokens = self.look_up(input_ids, inputs_embeds)
+        if self.embed_segments is not None:
+            if token_type_ids is None and self.config.text_pairs and input_ids is not None:
+                token_type_ids = segment_ids(input_ids, self.config)
+            elif token_type_ids is None:
+                token_type_ids = tokens.new_zeros(1, 1, dtype=torch.long)
+            check_ids(token_type_ids, self.config.type_vocab_size, "token_type_ids", "the segment table")
+            tokens = tokens + self.embed_segments(token_type_ids)
         check_mask(attention_mask, tokens.shape[0], tokens.shape[1], "attention_mask")
         mask = as_attention_mask(attention_mask)
 
@@ -105,6 +120,7 @@ class VanillaDecoder(ConfiguredStack, Decoder):
     def __init__(self, config: VanillaTransformerConfig) -> None:
         d_ff = config.decoder_d_ff or config.d_ff
         super().__init__(config, config.target_vocab_size, CheckpointedDecoderLayer, config.decoder_layers, d_ff)
+        self.post_init()
 
     @can_return_tuple
     def forward(

@@ -1,5 +1,6 @@
 """Classification: a text in, one label or several out."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,26 +8,28 @@ from itertools import compress
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ..data.examples import Examples
 from ..data.part import Part
-from ..data.selection import LABELLED
+from ..data.selection import LABELLED, Text, clean_texts
 from ..data.splitting import label_sets
-from ..data.tokenizing import Encoded, encode_labelled, label_tensor
+from ..data.tokenizing import Encoded, encode_labelled, fitted_ids, label_tensor
 from ..errors import UserError, some
-from ..model.batching import Sources
 from ..model.classifier import VanillaTransformerForSequenceClassification
 from ..model.configuration import VanillaTransformerConfig
 from ..model.pretrained import VanillaTransformerPreTrainedModel
-from ..text.cleaning import clean
 from ..text.jamo_tokenizer import train_jamo_tokenizer
 from ..text.tags import Tags
 from .loaded_model import LoadedModel
 from .metrics import Evaluation, Scores, best_threshold, multi_label_scores, single_label_scores
-from .predictions import as_probabilities, class_logits, is_multi_label, label_names, threshold_of
+from .predictions import as_predictions, as_probabilities, class_logits, is_multi_label, label_names, threshold_of
 from .task import Task, token_limit, warn_of_shortened
 
+logger = logging.getLogger(__name__)
+
+MOST_GRADES = 9  # As of stars or of agreement. People mean so few numbers as classes.
 Classifier = VanillaTransformerForSequenceClassification
 MOST_CLASSES = 10_000  # The confusion matrix grows with their square.
 
@@ -53,6 +56,7 @@ class Classification(Task[Classifier]):
     def check_examples(self, training: Examples, validation: Examples | None) -> None:
         names = _class_names(training)
         _require_classes(training, len(names))
+        _warn_of_a_scale(training, names)
         if validation is None:
             return
         if validation.multi_label != training.multi_label:
@@ -77,6 +81,7 @@ class Classification(Task[Classifier]):
         names, multi_label = _class_names(examples), examples.multi_label
         config.id2label, config.label2id = dict(enumerate(names)), {name: index for index, name in enumerate(names)}
         config.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
+        config.text_pairs = examples.has_pairs
         return Classifier(config)
 
     @torch.no_grad()
@@ -85,6 +90,7 @@ class Classification(Task[Classifier]):
         model.get_encoder().load_state_dict(trained.get_encoder().state_dict())
         if not isinstance(trained, Classifier):
             return
+        model.pooler.load_state_dict(trained.pooler.state_dict())
         names = label_names(model.config)
         for old_row, name in enumerate(label_names(trained.config)):
             if name in names:
@@ -99,8 +105,7 @@ class Classification(Task[Classifier]):
         self, loaded: LoadedModel[Classifier], part: Part, *, quick: bool, tokenize: str | None
     ) -> Scores:
         """For a multi-label model, at the threshold that suits these rows best."""
-        sources, _ = _fitted_ids(loaded, part.column(0))
-        return _evaluation(loaded.model, sources, part.label_sets(), threshold=None).scores
+        return _evaluation(loaded, part, threshold=None)[0].scores
 
     def evaluate(self, loaded: LoadedModel[Classifier], examples: Examples, **options: Any) -> Evaluation:
         config = loaded.model.config
@@ -111,11 +116,14 @@ class Classification(Task[Classifier]):
                 else "This model is multi-label. Give the character between two labels with `label_separator`."
             )
         _require_known_labels(examples, label_names(config))
-        sources, shortened = _fitted_ids(loaded, examples.table.column(0).to_pylist())
+        evaluation, shortened = _evaluation(loaded, Part.whole(examples), threshold_of(config))
         warn_of_shortened(config, shortened)
-        return _evaluation(loaded.model, sources, label_sets(examples), threshold_of(config))
+        return evaluation
 
     def example_call(self, config: VanillaTransformerConfig) -> str:
+        if config.text_pairs:
+            pair = '{"text": "One text", "text_pair": "The other"}'
+            return f'classifier = pipeline("text-classification", model=model, top_k=None)\nprint(classifier({pair}))'
         if not hasattr(config, "threshold"):
             return 'classifier = pipeline("text-classification", model=model)\nprint(classifier("Your text"))'
         return (
@@ -131,26 +139,25 @@ class Classification(Task[Classifier]):
 CLASSIFICATION = Classification()
 
 
-def _evaluation(model: Classifier, sources: Sources, labels: list[list[str]], threshold: float | None) -> Evaluation:
-    config, names = model.config, label_names(model.config)
+def logits_of(loaded: LoadedModel[Classifier], texts: Sequence[Text]) -> tuple[Tensor, int]:
+    """And how many texts had to be shortened for the model. Leaving those out would flatter it."""
+    sources, is_cut = fitted_ids(loaded.tokenizer, [*map(clean_texts, texts)], token_limit(loaded.model.config))
+    return class_logits(loaded.model, sources, are_pairs=isinstance(texts[0], tuple)), int(is_cut.sum())
+
+
+def _evaluation(loaded: LoadedModel[Classifier], part: Part, threshold: float | None) -> tuple[Evaluation, int]:
+    config, names, labels = loaded.model.config, label_names(loaded.model.config), part.label_sets()
+    logits, shortened = logits_of(loaded, part.inputs())
     truth = label_tensor(labels, names, is_multi_label(config)).numpy()
-    probabilities = as_probabilities(config, class_logits(model, sources)).double().numpy()
-    if not is_multi_label(config):
+    probabilities = as_probabilities(config, logits).double().numpy()
+    if is_multi_label(config):
+        threshold = best_threshold(probabilities, truth) if threshold is None else threshold
+        scores = multi_label_scores(probabilities, truth, names, threshold)
+        chosen = [list(compress(names, row)) for row in probabilities >= threshold]
+    else:
+        scores = single_label_scores(probabilities, truth, names)
         chosen = [[names[index]] for index in probabilities.argmax(axis=1)]
-        return Evaluation(single_label_scores(probabilities, truth, names), chosen, labels)
-    threshold = best_threshold(probabilities, truth) if threshold is None else threshold
-    chosen = [list(compress(names, row)) for row in probabilities >= threshold]
-    return Evaluation(multi_label_scores(probabilities, truth, names, threshold), chosen, labels)
-
-
-def _fitted_ids(loaded: LoadedModel, texts: list[str]) -> tuple[list[list[int]], int]:
-    """Token ids, and how many texts had to be shortened for the model. Leaving those out would flatter it."""
-    limit, texts = token_limit(loaded.model.config), [*map(clean, texts)]
-    sources = loaded.tokenizer(texts, return_attention_mask=False, verbose=False)["input_ids"]
-    long = [index for index, ids in enumerate(sources) if len(ids) > limit]
-    for index in long:
-        sources[index] = loaded.tokenizer(texts[index], truncation=True, max_length=limit)["input_ids"]
-    return sources, len(long)
+    return Evaluation(scores, chosen, labels, lambda: as_predictions(config, logits)), shortened
 
 
 def _class_names(examples: Examples) -> list[str]:
@@ -164,7 +171,7 @@ def _class_names(examples: Examples) -> list[str]:
 
 def _require_classes(examples: Examples, count: int) -> None:
     """A column of texts or of ids would make a class of every row."""
-    rows, texts = len(examples.table), len(examples.table.column(0).unique())
+    rows, texts = len(examples.table), len(examples.folded_inputs().unique())
     found = f"{examples.name} has {count:,} different labels in {rows:,} rows"
     if not examples.multi_label and count >= max(2 * texts, rows / 10, 5):
         raise UserError(
@@ -175,6 +182,17 @@ def _require_classes(examples: Examples, count: int) -> None:
         raise UserError(f"{found}, so nearly every row would be a class of its own. Check `label_column`.")
     if count > MOST_CLASSES:
         raise UserError(f"{found}, and the limit is {MOST_CLASSES:,}. Check `label_column`, or merge with `label_map`.")
+
+
+def _warn_of_a_scale(examples: Examples, names: Sequence[str]) -> None:
+    if examples.multi_label or not all(re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)%?", name) for name in names):
+        return
+    if len(names) > MOST_GRADES or (len(names) > 2 and any(re.search(r"[.,]\d*[1-9]", name) for name in names)):
+        logger.warning(
+            "The labels of %s are %d different numbers, such as %s, and each becomes a class. If they are a numeric "
+            "scale, the model will not know their order: merge them into a few classes with `label_map`.",
+            *(examples.name, len(names), ", ".join(names[:3])),
+        )
 
 
 def _require_known_labels(examples: Examples, known: Sequence[str]) -> None:

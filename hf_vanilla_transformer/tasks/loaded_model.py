@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging
 
 from ..model.configuration import VOCABULARY_DIGEST
+from ..model.modeling import VanillaTransformerModel
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..model.translating import output_tokenizer
 
@@ -25,6 +26,11 @@ class LoadedModel(Generic[Model]):
     task: TaskName
     model: Model
     tokenizer: PreTrainedTokenizerBase
+
+    @property
+    def has_head(self) -> bool:
+        """A pretrained encoder has none until it is fine-tuned."""
+        return not isinstance(self.model, VanillaTransformerModel)
 
     @property
     def target_tokenizer(self) -> PreTrainedTokenizerBase:

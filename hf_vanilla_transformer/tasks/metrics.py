@@ -1,7 +1,7 @@
 """Scores from 0 to 100, by sacreBLEU, RapidFuzz and scikit-learn."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -17,10 +17,16 @@ from ..text.cleaning import clean
 
 Scores = dict[str, Any]
 OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+CALIBRATION_BINS = 15
 THRESHOLDS = np.arange(5, 96) / 100
 SCORE_NAMES = {
     **{"bleu": "BLEU", "chrf": "chrF", "exact_match": "Exact match", "cer": "CER"},
-    **{"accuracy": "Accuracy", "micro_f1": "Micro-F1", "macro_f1": "Macro-F1"},
+    **{
+        "accuracy": "Accuracy",
+        "micro_f1": "Micro-F1",
+        "macro_f1": "Macro-F1",
+        "calibration_error": "Calibration error",
+    },
 }
 References = Sequence[Sequence[str]]  # For each row, its one or more right answers.
 
@@ -32,6 +38,7 @@ class Evaluation:
     scores: Scores
     outputs: Sequence[Any]  # For each row, a translation or a list of labels.
     references: References
+    answers: Callable[[], Sequence[Any]] = list  # As `translate` or `classify` would give them.
 
 
 def bleu_metric(tokenize: str | None) -> BLEU:
@@ -97,6 +104,7 @@ def single_label_scores(probabilities: np.ndarray, truth: np.ndarray, names: Seq
     return {
         "accuracy": 100 * float((chosen == truth).mean()),
         **_by_class(truth, chosen, names),
+        "calibration_error": calibration_error(probabilities.max(axis=1), chosen == truth),
         "confusion": confusion_matrix(truth, chosen, labels=range(len(names))).tolist(),
     }
 
@@ -105,23 +113,30 @@ def multi_label_scores(probabilities: np.ndarray, truth: np.ndarray, names: Sequ
     """`confusion[i][j]` counts the rows with label i that were given label j, among any others."""
     chosen, truth = probabilities >= threshold, truth > 0
     return {
-        "micro_f1": _micro_f1(chosen, truth),
+        "micro_f1": micro_f1(chosen, truth),
         **_by_class(truth, chosen, names),
+        "calibration_error": calibration_error(probabilities.ravel(), truth.ravel()),
         "confusion": (truth.T.astype(float) @ chosen).astype(int).tolist(),
         "threshold": threshold,
     }
 
 
+def calibration_error(confidences: np.ndarray, is_right: np.ndarray) -> float:
+    """The gap between confidence and accuracy, averaged over bins of confidence by their size (Guo et al., 2017)."""
+    bins = np.ceil(confidences * CALIBRATION_BINS).clip(1).astype(int)
+    return 100 * float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(bins))
+
+
 def best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
     """The threshold with the highest micro-F1; of equals, the nearest to one half."""
-    return float(max(THRESHOLDS, key=lambda value: (_micro_f1(probabilities >= value, truth > 0), -abs(value - 0.5))))
+    return float(max(THRESHOLDS, key=lambda value: (micro_f1(probabilities >= value, truth > 0), -abs(value - 0.5))))
 
 
 def describe(scores: Scores) -> str:
     return ", ".join(f"{name} {scores[key]:.2f}" for key, name in SCORE_NAMES.items() if key in scores)
 
 
-def _micro_f1(chosen: np.ndarray, truth: np.ndarray) -> float:
+def micro_f1(chosen: np.ndarray, truth: np.ndarray) -> float:
     return 200 * int((chosen & truth).sum()) / max(1, int(chosen.sum() + truth.sum()))
 
 

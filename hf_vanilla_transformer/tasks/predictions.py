@@ -11,6 +11,7 @@ from ..model.batching import Sources, padded_batches
 from ..model.classifier import VanillaTransformerForSequenceClassification
 from ..model.configuration import VanillaTransformerConfig
 from ..model.decoding import without_dropout
+from ..model.embeddings import segment_ids
 
 CLASSIFIER_BATCH_SIZE = 128
 
@@ -28,6 +29,14 @@ def is_multi_label(config: VanillaTransformerConfig) -> bool:
 def labels_compete(config: VanillaTransformerConfig) -> bool:
     """Whether the logits go through one softmax."""
     return config.num_labels != 1 and config.problem_type in (None, "single_label_classification")
+
+
+def require_input_form(config: VanillaTransformerConfig, are_pairs: bool, remedy: str) -> None:
+    """A converted model does not say which it learnt, and gets either."""
+    if config.text_pairs and not are_pairs:
+        raise UserError(f"This model takes two texts. {remedy}")
+    if config.text_pairs is False and are_pairs:
+        raise UserError("This model learnt single texts, and cannot take two.")
 
 
 def label_names(config: VanillaTransformerConfig) -> list[str]:
@@ -57,7 +66,9 @@ def as_predictions(config: VanillaTransformerConfig, logits: Tensor) -> list[Pre
 
 
 @torch.inference_mode()
-def class_logits(model: VanillaTransformerForSequenceClassification, sources: Sources) -> Tensor:
+def class_logits(
+    model: VanillaTransformerForSequenceClassification, sources: Sources, are_pairs: bool = False
+) -> Tensor:
     """(texts, labels)"""
     config = model.config
     if config.num_labels == 1 or config.problem_type == "regression":
@@ -65,5 +76,6 @@ def class_logits(model: VanillaTransformerForSequenceClassification, sources: So
     logits = torch.empty(len(sources), len(label_names(config)))
     with without_dropout(model), fast_kernels(model):
         for indexes, ids, mask in padded_batches(sources, CLASSIFIER_BATCH_SIZE, config.pad_token_id, model.device):
-            logits[indexes] = model(ids, mask).logits.float().cpu()
+            segments = segment_ids(ids, config) if are_pairs else None
+            logits[indexes] = model(ids, mask, token_type_ids=segments).logits.float().cpu()
     return logits

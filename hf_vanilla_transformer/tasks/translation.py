@@ -118,7 +118,7 @@ class Translation(Task[Translator]):
         outputs = [answer.hypotheses[0].text for answer in answers]
         references = [[text for text in row if text] for row in zip(targets, *reference, strict=True)]
         scores = translation_scores(outputs, references, tokenize) | edit_scores(outputs, references)
-        return Evaluation(scores, outputs, references)
+        return Evaluation(scores, outputs, references, lambda: outputs)
 
     def example_call(self, config: VanillaTransformerConfig) -> str:
         return 'translator = pipeline("translation", model=model)\nprint(translator("Your text"))'

@@ -14,8 +14,9 @@ def add_tags(tokenizer: Any, tags: Sequence[str]) -> None:
     for tag in tags:
         if tag in tokenizer.all_special_tokens:
             raise UserError(f"{tag} is one of the tokenizer's special tokens. Give `add_token` another tag.")
-    if tags and tokenizer.is_fast and tokenizer.backend_tokenizer.pre_tokenizer.__class__ is pre_tokenizers.ByteLevel:
-        _prepare_byte_level(tokenizer.backend_tokenizer, tags)
+    backend = tokenizer.backend_tokenizer if tags and tokenizer.is_fast else None
+    if backend and type(backend.pre_tokenizer) is pre_tokenizers.ByteLevel and backend.normalizer is not None:
+        _prepare_byte_level(backend, tags)
     tokenizer.add_tokens([AddedToken(tag, normalized=True) for tag in tags])
 
 

@@ -44,6 +44,8 @@ class NotTextError(UserError, TypeError):
 def require_list(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
         raise NotTextError("texts must be a list of strings. For one text, write [text].")
+    if hasattr(texts, "columns"):  # A table would give its columns' names.
+        raise NotTextError('texts must be a list of strings, not a table. Give one column, such as frame["text"].')
     return list(texts)
 
 

@@ -4,12 +4,15 @@ from pathlib import Path
 
 from ..data.writing.card import WITHOUT_THE_PACKAGE, transformers_snippet, write_card
 from ..data.writing.markdown import escape, table
+from ..model.configuration import VanillaTransformerConfig
 from ..model.translating import source_style
 from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import SCORE_NAMES, Scores
 from ..text.sentences import primary_language
+from ..wording import as_flags
+from .baselines import advice_on_losing, describe_baselines
 from .overrides import describe_overrides
 from .own_files import CONFUSION_FILE, CURVES_FILE
 from .prose import describe_sources
@@ -23,7 +26,7 @@ def write_training_card(loaded: LoadedModel, record: Record, folder: Path, final
     sections = [
         WITHOUT_THE_PACKAGE,
         "## Scores",
-        *_scores(record.scores or {}),
+        *_scores(record.scores or {}, _baselines(record, config)),
         *_robustness(record.robustness or {}),
         "## Data",
         "\n".join(f"- {escape(line)}" for line in [*record.summary, *sources]),
@@ -43,11 +46,18 @@ def write_training_card(loaded: LoadedModel, record: Record, folder: Path, final
     )
 
 
-def _scores(scores: Scores) -> list[str]:
+def _baselines(record: Record, config: VanillaTransformerConfig) -> list[str]:
+    if record.baselines is None:
+        return []
+    return [f"{describe_baselines(record)} {as_flags(advice_on_losing(record, config) or '')}".strip()]
+
+
+def _scores(scores: Scores, baselines: list[str]) -> list[str]:
     named = {name: f"{scores[key]:.2f}" for key, name in SCORE_NAMES.items() if key in scores}
     parts = [
         "Measured on the validation data, which also chose the weights. New data may score a little lower.",
         table(list(named), [list(named.values())]),
+        *baselines,
     ]
     if "signature" in scores:
         parts.append(f"sacreBLEU signature: `{scores['signature']}`")
@@ -97,6 +107,10 @@ def _settings(loaded: LoadedModel, record: Record) -> dict[str, object]:
         "Adversarial norm": f"{settings.adversarial_norm:g}",
         "Piece sharing": "on" if settings.piece_sharing else "off",
         "Robust training": "on" if settings.robust else "off",
+        **({"Output layer's learning rate": settings.head_learning_rate} if settings.head_learning_rate else {}),
+        **({"Token embeddings": "Frozen"} if settings.freezes_tokens else {}),
+        **({"Temperature": f"{record.temperature:.3g}, fitted on the validation data"} if record.temperature else {}),
+        **({"Balance": "Rare classes are favoured"} if settings.balance else {}),
         "Precision, seed": f"{settings.precision}, {settings.seed}",
         "Kept": record.kept,
         "Training time": f"{record.seconds / 60:.1f} minutes",

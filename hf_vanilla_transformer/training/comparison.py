@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from transformers.utils import cached_file
-
 from ..data.columns import Columns
 from ..data.examples import Data
 from ..errors import UserError
+from ..inference.finding import file_in
 from ..inference.loading import ModelSource, load, task_of
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
@@ -85,7 +84,7 @@ def _name(model: ModelSource, number: int) -> str:
 
 
 def _chosen_metric(given: str | None, scores: Scores) -> str:
-    offered = [name for name in SCORE_NAMES if name in scores]
+    offered = [name for name in SCORE_NAMES if name in scores and name != "calibration_error"]
     if given is not None and given not in offered:
         raise UserError(f"These models have no score {given!r}. Give `metric` one of {', '.join(offered)}.")
     return given or offered[0]
@@ -111,13 +110,13 @@ def _seed_groups(models: Sequence[ModelSource]) -> list[list[int]]:
 
 def _origin(model: ModelSource) -> tuple[object, object]:
     """All that decided a model's weights but its seed, and its seed. Both are None without a record."""
-    if isinstance(model, LoadedModel):
+    if isinstance(model, LoadedModel) or (path := file_in(model, RECORD_FILE)) is None:
         return None, None
     try:
-        record = json.loads(Path(str(cached_file(os.fspath(model), RECORD_FILE))).read_bytes())
+        record = json.loads(Path(path).read_bytes())
         # The seed may choose the validation rows, and through them change the settings that scale with the data.
         chosen = record["settings"] if record.get("options") is None else record["options"]
         digests = {role: file["digest"] for role, file in record["data"].items()}
         return (digests, record["init_from"], chosen | {"seed": None}), record["settings"]["seed"]
-    except (OSError, ValueError, KeyError):
+    except (ValueError, KeyError):
         return None, None

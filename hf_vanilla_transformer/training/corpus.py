@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow.compute as pc
 
 from ..data.examples import Examples
@@ -39,13 +38,13 @@ class Corpus:
         if valid is None:
             self.training, self.validation = (Part(train, rows) for rows in split_rows(train, seed))
             return
-        self.training, self.validation = (Part(file, np.arange(len(file.table))) for file in (train, valid))
+        self.training, self.validation = Part.whole(train), Part.whole(valid)
 
     def warn_of_overlap(self) -> None:
         """A split of our own has none."""
         if "validation" not in self.files:
             return
-        known, asked = (pc.utf8_lower(part.examples.table.column(0)) for part in (self.training, self.validation))
+        known, asked = (part.examples.folded_inputs() for part in (self.training, self.validation))
         if count := len(asked.filter(pc.is_in(asked, known.filter(pc.is_in(known, asked.unique())).unique()))):
             logger.warning(
                 "%d of the %d validation rows also stand in the training data, which flatters the scores.",
@@ -60,8 +59,7 @@ class Corpus:
 
     @property
     def text_bytes(self) -> int:
-        table = self.training.examples.table
-        return sum(column.nbytes for column in table.columns[: self._text_columns])
+        return sum(column.nbytes for column in self._text_columns)
 
     @cached_property
     def source_style(self) -> SourceStyle | None:
@@ -78,7 +76,7 @@ class Corpus:
 
     def tokenizer_texts(self) -> Iterator[str]:
         part = self.training.at_most(MOST_TOKENIZER_ROWS)
-        for column in part.examples.table.columns[: self._text_columns]:
+        for column in self._text_columns:
             for texts in texts_at(column, part.rows):
                 yield from map(self.tags.removed_from, texts)  # Their pieces would waste the vocabulary.
 
@@ -93,5 +91,6 @@ class Corpus:
         ]
 
     @property
-    def _text_columns(self) -> int:
-        return 1 if self.task.fields.answer_is_label else 2
+    def _text_columns(self) -> list[Any]:
+        table = self.training.examples.table
+        return [table[name] for name in table.column_names if name != "label"]

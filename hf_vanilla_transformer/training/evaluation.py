@@ -1,14 +1,20 @@
 """Scoring a model on examples."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..data.columns import Columns
-from ..data.examples import Data
+from ..data.examples import Data, open_table, parts_of
+from ..data.inputs import Line, table_rows
 from ..data.pairs import read_references
+from ..data.part import Part
+from ..data.reading.cells import Row
+from ..data.selection import Fields
 from ..errors import UserError
-from ..inference.loading import ModelSource, load, load_ensemble, with_own_languages
+from ..inference.answer_file import AnswerFile
+from ..inference.loading import ModelSource, columns_for, load, load_ensemble
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import Evaluation, Scores
@@ -27,25 +33,45 @@ def evaluate(
     ensemble: Sequence[ModelSource] | None = None,
     tokenize: str | None = None,
     split: bool | None = None,
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
     device: str | None = None,
 ) -> Scores:
     """Scores from 0 to 100.
 
     A translator gets `bleu`, `chrf`, sacreBLEU's `signature`, `exact_match` and the character error rate `cer`.
     Each `reference` file has one more right answer for every row. A classifier gets `accuracy` (or, if multi-label,
-    `micro_f1`), `macro_f1` and the figures of each of its `classes`.
+    `micro_f1`), `macro_f1`, `calibration_error` and the figures of each of its `classes`.
+    `out` gets the rows of `data` with the model's answers beside them.
     """
     loaded = load(model, device=device)
     options = {"beams": beams, "length_penalty": length_penalty, "tokenize": tokenize, "split": split}
+    fields = TASKS[loaded.task].fields
+    rows = _rows(fields, data, columns_for(loaded, columns))
+    file = None if out is None else AnswerFile(out, overwrite, fields, rows, data)
     evaluator = Evaluator(loaded, data, columns, reference=reference or None, ensemble=ensemble or None, **options)
-    return evaluator(loaded).scores
+    evaluation = evaluator(loaded)
+    if file:
+        answers = dict(zip(Part.whole(evaluator.examples).inputs(), evaluation.answers(), strict=True))
+        file.write(answers.get(line) for line in file.lines)  # type: ignore[arg-type]
+    return evaluation.scores
+
+
+def _rows(fields: Fields, data: Data, columns: Columns) -> Iterator[tuple[Row, Line]]:
+    first, *others = parts_of(data)
+    if others:
+        raise UserError("`out` holds the rows of one table. Evaluate each by itself.")
+    with open_table(fields, first, columns, Counter()) as (table, _):
+        (header, nothing), *rows = table_rows(table, fields, columns, with_answer=True)
+    yield [fields.input, fields.answer] if header == ["1", "2"] and columns.header else header, nothing
+    yield from rows
 
 
 class Evaluator:
     """Reads the examples once, as the `first` model needs them, and then scores any model of its kind."""
 
     def __init__(self, first: LoadedModel, data: Data, columns: Columns | None, **options: Any) -> None:
-        self.task, columns = TASKS[first.task], with_own_languages(first, columns)
+        self.task, columns = TASKS[first.task], columns_for(first, columns)
         self.options = given = {name: value for name, value in options.items() if value is not None}
         if given and not self.task.has_decoder:
             raise UserError(f"`{min(given)}` is for translators, and this model is a classifier. Leave it out.")
@@ -60,4 +86,4 @@ class Evaluator:
             given["language"] = columns.source_language
 
     def __call__(self, loaded: LoadedModel) -> Evaluation:
-        return self.task.evaluate(loaded, self.examples, **self.options)
+        return self.task.evaluate(load(loaded, self.task.name), self.examples, **self.options)

@@ -44,6 +44,7 @@ class Options:
     adversarial_norm: float | None = None
     piece_sharing: bool | None = None
     robust: bool | None = None
+    balance: bool | None = None
     max_length: int | None = None
     recipe: str | None = None
     precision: str | None = None

@@ -15,6 +15,8 @@ FIELDS = inspect.get_annotations(VanillaTransformerConfig).keys()  # Ours, witho
 DECIDED_BY = {
     **dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_vocab_size"), "the tokenizer"),
     **dict.fromkeys(("num_labels", "id2label", "label2id", "problem_type", "source_style"), "the data"),
+    **dict.fromkeys(("column_names", "text_pairs", "sep_token_id"), "the data"),
+    "pretrained_from": "`init_from`",
     "languages": "`languages`",
     "format_version": "the release",
 }
@@ -22,7 +24,7 @@ FOR_TRANSLATORS = (
     *("decoder_layers", "decoder_d_ff", "decoder_start_token_id"),
     *("share_encoder_decoder_embeddings", "tie_word_embeddings", "output_bias"),
 )
-FOR_CLASSIFIERS = ("classifier_pooling", "fixed_length")
+FOR_CLASSIFIERS = ("classifier_pooling", "classifier_activation", "fixed_length", "type_vocab_size")
 
 
 def checked_overrides(task: Task, given: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -21,6 +21,7 @@ PAPER_VOCAB_SIZE, PAPER_BATCH_TOKENS, PAPER_WARMUP_STEPS = 37_000, 25_000, 4_000
 # Steps, how many checkpoints are averaged, and the steps between them: ten minutes on the paper's machine.
 PAPER_RUNS = {"base": (100_000, 5, 1_500), "big": (300_000, 20, 600)}
 THOROUGH_STEPS = 6500
+PRETRAINED_STEPS, PRETRAINED_BATCH_TOKENS, HEAD_RATE = 1000, 512, 0.003
 THOROUGH = {"optimizer": "muon", "weight_decay": 0.1, "r_drop": 3.0}
 THOROUGH |= {"dropout": 0.2, "subword_dropout": 0.05, "token_dropout": 0.05}
 
@@ -61,6 +62,10 @@ class Settings:
     optimizer: str = "adam"
     weight_decay: float = 0.0
     r_drop: float = 0.0
+    head_learning_rate: float | None = None  # At its peak, for a pretrained encoder's output layer.
+    freezes_tokens: bool = False
+    calibrates: bool = False
+    balance: bool = False
 
     @property
     def epochs(self) -> float:
@@ -99,6 +104,8 @@ class Recipe:
     text_bytes: int
     fine_tunes: bool
     is_prose: bool = False
+    is_pretrained: bool = False  # It starts from BERT or its kin.
+    is_lopsided: bool = False
 
     @property
     def is_paper(self) -> bool:
@@ -152,7 +159,7 @@ class Recipe:
 
     @property
     def _regularises(self) -> bool:
-        return self.task.regularises and not self.is_paper
+        return self.task.regularises and not (self.is_paper or self.is_pretrained)
 
     def max_length(self, model_limit: int) -> int:
         if (self.options.max_length or 0) > model_limit:
@@ -161,6 +168,8 @@ class Recipe:
 
     def batch_tokens(self, corpus_tokens: int) -> int:
         """About 200 steps an epoch, so that a small corpus still gets many updates."""
+        if self.is_pretrained and not self.is_paper:
+            return self.options.batch_tokens or max(PRETRAINED_BATCH_TOKENS, 16 * (corpus_tokens // self.rows))
         most = PAPER_BATCH_TOKENS if self.device.type == "cuda" else 4096
         scaled = min(most, max(self.task.least_batch_tokens, 2 ** round(math.log2(corpus_tokens / 200))))
         return self.options.batch_tokens or (PAPER_BATCH_TOKENS if self.is_paper else scaled)
@@ -211,18 +220,28 @@ class Recipe:
             optimizer=self._choice("optimizer", "adam"),
             weight_decay=self._choice("weight_decay", 0.0),
             r_drop=self._choice("r_drop", 0.0),
+            head_learning_rate=HEAD_RATE if self.is_pretrained else None,
+            # Most of the weights, and of a step's time. These three options learn through the table.
+            freezes_tokens=self.is_pretrained
+            and not (options.add_token or options.adversarial_norm or self.piece_sharing),
+            calibrates=not self.task.has_decoder,
+            balance=_first(options.balance, self.is_lopsided),
         )
 
     def _choice(self, name: str, usual: Any) -> Any:
         return _first(getattr(self.options, name), THOROUGH.get(name, usual) if self.is_thorough else usual)
 
     def _epochs(self, steps_per_epoch: int) -> int:
+        if self.is_pretrained:
+            return min(20, max(2, round(PRETRAINED_STEPS / steps_per_epoch)))
         steps, least = (THOROUGH_STEPS, 8) if self.is_thorough else (self.task.default_steps(steps_per_epoch), 4)
         return min(100, max(least, round(steps / steps_per_epoch)))
 
     def _peak_rate(self, d_model: int, batch_tokens: int, warmup_steps: int) -> float:
         if self.is_paper:
             return learning_rate(max(1, warmup_steps), d_model, max(1, warmup_steps))
+        if self.is_pretrained:  # 0.0001 for MiniLM, and 0.000035 for BERT's base size.
+            return float(f"{1e-4 * min(2, 384 / d_model) ** 1.5:.2g}")
         # These suit a 128-wide model. Wider models, smaller batches and trained weights all need less.
         rate, full_batch = (2e-3, 4096) if self.piece_sharing else (5e-3 if self.is_thorough else 3e-3, 2048)
         rate *= min(1.0, 128 / d_model) * min(1.0, math.sqrt(batch_tokens / full_batch))

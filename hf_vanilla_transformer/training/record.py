@@ -30,6 +30,8 @@ class Record:
     kept: str | None = None  # Which weights the finished model has.
     scores: Scores | None = None  # Of the finished model, on the validation data.
     robustness: dict[str, dict[str, float]] | None = None  # For prose: how it does on text as people write it.
+    temperature: float | None = None  # What a classifier's logits were divided by.
+    baselines: dict[str, float | None] | None = None  # A classifier's, on the validation data.
     options: dict[str, Any] | None = None  # What the user chose, of all that decides the weights.
     format_version: int = FORMAT_VERSION
 

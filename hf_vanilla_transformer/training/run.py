@@ -16,26 +16,26 @@ from ..data.columns import Columns
 from ..data.examples import Data, read_examples
 from ..data.noise import Noise
 from ..errors import UserError
+from ..inference.finding import public_name
 from ..inference.loading import ModelSource, choose_device, load
 from ..model.translating import source_style
 from ..tasks import TASKS
 from ..tasks.loaded_model import LoadedModel, TaskName
-from ..tasks.metrics import bleu_metric, describe
+from ..tasks.metrics import bleu_metric
 from ..tasks.task import token_limit
 from ..text.added_tokens import added_tags
 from . import publishing
-from .card import write_training_card
+from .calibration import is_lopsided
 from .corpus import Corpus
+from .finishing import finish
 from .loop import Run
 from .options import Options
 from .overrides import checked_overrides, describe_overrides
-from .plots import draw_plots
 from .progress import log
-from .prose import describe_sources, protect_names, record_source_style, robustness_of, varied_pairs
+from .prose import describe_sources, record_source_style, varied_pairs
 from .recipe import Recipe, Settings
 from .record import Record
 from .reporting import require_reporter
-from .robustness import WAYS, describe_way
 from .run_folder import RunFolder
 from .snapshots import Snapshots
 from .starting_point import fine_tuned_model, load_for_fine_tuning, new_model
@@ -110,15 +110,25 @@ def train(
         else:
             if resume:
                 log(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
-            rows, size = len(corpus.training.rows), corpus.text_bytes
-            is_prose = bool(corpus.source_style and corpus.source_style.prose)
-            recipe = Recipe(corpus.task, given, accelerator.device, rows, size, trained is not None, is_prose)
+            recipe = _recipe(corpus, given, accelerator, trained)
             loaded = fine_tuned_model(trained, corpus, recipe) if trained else new_model(corpus, recipe)
             record, batches = plan(loaded, corpus, recipe, _public_name(init_from))
             _run(loaded, batches, record, corpus, folder, accelerator, None, given.report_to)
     if push_to_hub is not None and accelerator.is_main_process:
         publishing.push(folder.path, push_to_hub, private=private)
     return record
+
+
+def _recipe(corpus: Corpus, given: Options, accelerator: Accelerator, trained: LoadedModel | None) -> Recipe:
+    if given.balance and (corpus.task.has_decoder or corpus.training.examples.multi_label):
+        raise UserError("`balance` is for a classifier with one label a text. Leave it out.")
+    return Recipe(
+        *(corpus.task, given, accelerator.device, len(corpus.training.rows), corpus.text_bytes),
+        fine_tunes=trained is not None,
+        is_prose=bool(corpus.source_style and corpus.source_style.prose),
+        is_pretrained=bool(trained and trained.model.config.pretrained_from),
+        is_lopsided=is_lopsided(corpus.training),
+    )
 
 
 def plan(loaded: LoadedModel, corpus: Corpus, recipe: Recipe, init_from: str | None) -> tuple[Record, TokenBatches]:
@@ -180,28 +190,9 @@ def _run(
             run.save_checkpoint()  # From here on, the run's choices are on disk.
         run.fit(accelerator)
         if accelerator.is_main_process:
-            _finish(run, corpus)
+            finish(run, corpus)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("To go on, run it again with `resume=True`.") from None
-
-
-def _finish(run: Run, corpus: Corpus) -> None:
-    loaded, record, folder = run.loaded, run.record, run.folder
-    run.keep_best_weights()
-    protect_names(loaded, corpus, fine_tunes=record.init_from is not None)
-    if record.settings.recipe == "thorough":
-        run.validation.choose_length_penalty()
-    record.scores = run.validation.full_scores()
-    record.robustness = robustness_of(loaded, corpus)
-    if "threshold" in record.scores:
-        loaded.model.config.threshold = record.scores["threshold"]
-    with folder.new_model() as staged:
-        loaded.save(staged)
-        record.write(staged)
-        draw_plots(record, staged)
-        write_training_card(loaded, record, staged, folder.path)
-    ways = [f"  {WAYS[way]}: {describe_way(figures)}" for way, figures in (record.robustness or {}).items()]
-    log(f"Kept {record.kept}. On the validation data: {describe(record.scores)}.", *ways, f"Saved to {folder.path}.")
 
 
 def _choices(loaded: LoadedModel, record: Record, accelerator: Accelerator) -> list[str]:
@@ -221,7 +212,6 @@ def _choices(loaded: LoadedModel, record: Record, accelerator: Accelerator) -> l
 
 
 def _public_name(model: ModelSource | None) -> str | None:
-    """A Hub id, or a folder's name without its path, since the record is published."""
     if model is None or isinstance(model, LoadedModel):
         return None if model is None else "a model in memory"
-    return Path(model).resolve().name if Path(model).is_dir() else os.fspath(model)
+    return public_name(model)

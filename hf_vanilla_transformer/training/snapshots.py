@@ -22,7 +22,8 @@ class Snapshots:
         self.moments: dict[str, Weights] = {}  # By parameter name, until there is an optimiser to take them.
 
     def current(self) -> Weights:
-        return {name: weight.detach().to("cpu", copy=True) for name, weight in self.model.named_parameters()}
+        weights = self.model.named_parameters()
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in weights if weight.requires_grad}
 
     def add_to_average(self) -> None:
         self.averaged += 1
@@ -31,8 +32,8 @@ class Snapshots:
 
     @torch.no_grad()
     def put_in_model(self, weights: Weights) -> None:
-        for name, weight in self.model.named_parameters():
-            weight.copy_(weights[name])
+        for name, weight in weights.items():
+            self.model.get_parameter(name).copy_(weight)
 
     def restore_moments(self, optimizer: torch.optim.Optimizer) -> None:
         for name, weight in self.model.named_parameters():

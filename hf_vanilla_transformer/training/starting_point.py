@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ..errors import UserError
-from ..inference.loading import ModelSource, load
+from ..inference.bert import read_bert
+from ..inference.loading import ModelSource, bert_config, load
 from ..model.configuration import VanillaTransformerConfig
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..tasks.loaded_model import LoadedModel
@@ -15,6 +16,7 @@ from ..tasks.predictions import is_multi_label
 from ..tasks.task import Task
 from ..tasks.translation import use_the_papers_search
 from ..text.added_tokens import add_tags
+from ..text.tokenizer import EOS, SPECIAL_TOKENS
 from .corpus import Corpus
 from .options import Options
 from .overrides import checked_overrides, require_same_shapes, with_overrides
@@ -28,6 +30,8 @@ def new_model(corpus: Corpus, recipe: Recipe) -> LoadedModel:
     config = VanillaTransformerConfig.from_preset(recipe.preset, label_smoothing=_usual_smoothing(corpus))
     if (recipe.options.config or {}).get("positions") == "learned":
         config.max_position_embeddings = max(LEARNED_POSITIONS, recipe.options.max_length or 0)
+    if corpus.training.examples.has_pairs:
+        config.type_vocab_size, config.sep_token_id = 2, SPECIAL_TOKENS.index(EOS)
     config = _as_chosen(config, recipe)
     placeholder_count = 10 + recipe.rows // 100 if recipe.robust else 0
     tokenizer = corpus.task.new_tokenizer(corpus.tokenizer_texts(), recipe.vocab_size, placeholder_count)
@@ -44,6 +48,8 @@ def load_for_fine_tuning(source: ModelSource, task: Task, options: Options) -> L
         if name in options.given():
             raise UserError(f"`init_from` keeps that model's size and vocabulary. Leave out `{name}`.")
     # Every model has an encoder to start from, but only a translator has a decoder.
+    if not task.has_decoder and not isinstance(source, LoadedModel) and (saved := bert_config(source)):
+        source, _ = read_bert(source, saved)
     trained = load(source, task.name if task.has_decoder else None, "cpu")
     require_same_shapes(task, trained.model.config, checked_overrides(task, options.config))
     return trained
@@ -53,7 +59,9 @@ def fine_tuned_model(trained: LoadedModel, corpus: Corpus, recipe: Recipe) -> Lo
     """A new model with what `trained` knows. That one stays as it is."""
     config = copy.deepcopy(trained.model.config)
     vars(config).pop("threshold", None)
-    if is_multi_label(config) != corpus.training.examples.multi_label:  # Its smoothing was that of another loss.
+    # Unless it has none of its own yet, or that of another loss, it keeps its smoothing.
+    is_untrained = config.pretrained_from is not None and config.text_pairs is None
+    if is_untrained or is_multi_label(config) != corpus.training.examples.multi_label:
         config.label_smoothing = _usual_smoothing(corpus)
     model = _build(_as_chosen(config, recipe), corpus, recipe)
     corpus.task.take_over(model, trained.model)
@@ -82,6 +90,7 @@ def _as_chosen(config: VanillaTransformerConfig, recipe: Recipe) -> VanillaTrans
 
 def _build(config: VanillaTransformerConfig, corpus: Corpus, recipe: Recipe) -> VanillaTransformerPreTrainedModel:
     torch.manual_seed(recipe.seed)
+    config.column_names = corpus.training.examples.column_names or None
     return corpus.task.new_model(config, corpus.training.examples)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from ..data.tokenizing import Encoded
 from ..errors import UserError
+from ..model.embeddings import segment_ids
 from ..paper.loss import IGNORED
 from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
 from ..tasks import TASKS
@@ -37,9 +39,14 @@ def new_accelerator(device: torch.device) -> Accelerator:
 
 def new_optimizer(loaded: LoadedModel, settings: Settings) -> torch.optim.Optimizer:
     """Adam (§5.3), unless the settings ask for more. Biases and norms never decay."""
-    model = loaded.model
-    matrices, vectors = ([weight for weight in model.parameters() if weight.ndim == ndim] for ndim in (2, 1))
-    groups = [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+    model: Any = loaded.model
+    head = [*model.classifier.parameters()] if settings.head_learning_rate else []
+    body = [weight for weight in model.parameters() if weight.requires_grad and weight not in set(head)]
+    groups = [
+        {"params": [weight for weight in body if weight.ndim > 1], "weight_decay": settings.weight_decay, "pace": 1},
+        {"params": [weight for weight in body if weight.ndim == 1], "weight_decay": 0.0, "pace": 1},
+        {"params": head, "weight_decay": 0.0, "pace": (settings.head_learning_rate or 0) / settings.learning_rate},
+    ]
     optimizer = torch.optim.AdamW(groups, betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True)
     if settings.optimizer == "muon":
         Muon(model.base_model, torch.bfloat16 if settings.precision == "bf16" else torch.float32).attach(optimizer)
@@ -55,6 +62,7 @@ class Learner:
         self.settings, self.accelerator = settings, accelerator
         self.loss_options = TASKS[loaded.task].loss_options
         self.encoder = loaded.model.get_encoder()
+        self.encoder.embed_tokens.requires_grad_(not settings.freezes_tokens)
         model = RDrop(loaded.model) if settings.r_drop else loaded.model
         self.model = accelerator.prepare(model.train())
         self.optimizer = new_optimizer(loaded, settings)
@@ -81,7 +89,7 @@ class Learner:
                 loss += learn(batch | shared)
 
         for group in self.optimizer.param_groups:
-            group["lr"] = settings.rate_at(done + 1)
+            group["lr"] = settings.rate_at(done + 1) * group["pace"]
         self.optimizer.step()
         self.optimizer.zero_grad()
         return float(accelerator.reduce(loss, "sum"))
@@ -96,6 +104,8 @@ class Learner:
     def _backward_adversarially(self, batch: Batch) -> Tensor:
         """Learns from the batch, then from its embeddings pushed the way that harms most (Miyato et al., 2017)."""
         encoder, ids = self.encoder, batch.pop("input_ids")
+        if encoder.config.text_pairs:  # Embeddings alone do not show where the second text starts.
+            batch["token_type_ids"] = segment_ids(ids, encoder.config)
         tokens = encoder.embed_tokens(ids)
         tokens.retain_grad()
         loss = self._backward(batch | {"inputs_embeds": tokens})

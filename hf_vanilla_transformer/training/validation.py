@@ -33,6 +33,7 @@ class Validation:
     def quick_scores(self) -> Scores:
         """For comparing weights: the loss, and scores on a bounded share of the rows, by greedy search."""
         scores = self.task.validation_scores(self.loaded, self.quick, quick=True, tokenize=self.tokenize)
+        scores.pop("calibration_error", None)  # It is put right at the end.
         return {"loss": self.loss(), **{name: value for name, value in scores.items() if isinstance(value, float)}}
 
     def full_scores(self) -> Scores:

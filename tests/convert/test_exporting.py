@@ -55,7 +55,7 @@ def unseen(pairs):
         dict(norm_first=True, **UNTIED),
         dict(norm_first=True, final_norm=False),
         dict(final_norm=True, layer_norm_eps=0.1, positions="none"),
-        dict(positions="learned", max_position_embeddings=32),
+        dict(positions="learned", embedding_norm=True, max_position_embeddings=32),
         dict(activation_function="gelu", sinusoids="fairseq", position_offset=2),
         dict(activation_function="swish", sinusoids="marian", scale_embedding=False, decoder_start_token_id=0),
     ],

@@ -10,10 +10,10 @@ from datasets import Dataset
 from safetensors.torch import load_file, save_file
 from transformers import (
     AutoModelForSeq2SeqLM,
-    BertConfig,
     FSMTConfig,
     FSMTForConditionalGeneration,
     FSMTTokenizer,
+    GPT2Config,
     MarianConfig,
     MarianMTModel,
     MarianTokenizer,
@@ -215,7 +215,7 @@ def test_faulty_folders_are_explained(tmp_path):
     torch.save(torch.nn.Linear(2, 2), folder / "pytorch_model.bin")
     refused(folder, r"state_dict\(\)")
 
-    BertConfig().save_pretrained(tmp_path / "bert")
-    refused(tmp_path / "bert", "model_type 'bert'")
+    GPT2Config().save_pretrained(tmp_path / "gpt2")
+    refused(tmp_path / "gpt2", "model_type 'gpt2'")
     refused("nobody/nothing", "not a file, a model folder or a model that the Hub")
     assert not (tmp_path / "never").exists()

@@ -100,12 +100,12 @@ def test_fine_tuning_keeps_the_encoder_and_the_labels_it_knows(tmp_path, pairs, 
     rows = [{"text": text, "label": ["있음", "새것", "가"][n % 3]} for n, (text, _) in enumerate(pairs[:30])]
     for source in (translator_folder, classifier_folder):
         options = dict(init_from=source, max_steps=1, learning_rate=1e-9, overwrite=True, **QUICK)
-        train("classification", Dataset.from_list(rows), tmp_path, **options)
+        record = train("classification", Dataset.from_list(rows), tmp_path, **options)
         old, new = weights(source), weights(tmp_path)
         encoder = [name for name in new if "encoder" in name]
         torch.testing.assert_close([new[name] for name in encoder], [old[name] for name in encoder])
     assert load(tmp_path).model.config.id2label == {0: "가", 1: "새것", 2: "있음"}
-    torch.testing.assert_close(new["classifier.weight"][2], old["classifier.weight"][1])
+    torch.testing.assert_close(new["classifier.weight"][2] * record.temperature, old["classifier.weight"][1])
 
 
 @pytest.mark.parametrize(("average_score", "kept"), [(100.0, "average"), (0.0, "step 10")])

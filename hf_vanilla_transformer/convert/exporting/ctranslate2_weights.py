@@ -19,12 +19,15 @@ def transformer_spec(model: Translator) -> Any:
     config = model.config
     if config.activation_function not in ACTIVATIONS:
         raise UserError(f"CTranslate2 cannot express activation_function={config.activation_function!r}.")
+    if config.type_vocab_size:
+        raise UserError(f"CTranslate2 cannot express type_vocab_size={config.type_vocab_size}.")
     spec = specs.TransformerSpec.from_config(
         (config.encoder_layers, config.decoder_layers),
         config.num_attention_heads,
         pre_norm=True,
         no_final_norm=not isinstance(model.get_encoder().final_norm, nn.LayerNorm),
         activation=ACTIVATIONS[config.activation_function],
+        layernorm_embedding=config.embedding_norm,
     )
     # Set afterwards: the engine runs a final norm after post-norm layers too, but the constructor would omit it.
     spec.encoder.pre_norm = spec.decoder.pre_norm = config.norm_first
@@ -41,6 +44,8 @@ def _fill_stack(spec: Any, embeddings: Any, stack: Any) -> None:
     # CTranslate2's own sinusoids are not the paper's, so it gets ours as a table.
     positions = torch.arange(stack.config.max_position_embeddings)
     spec.position_encodings.encodings = _array(stack.embed_positions.encode(positions))
+    if stack.embed_norm is not None:
+        _fill_norm(spec.layernorm_embedding, stack.embed_norm)
     for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
         _fill_layer(layer_spec, layer)
     if isinstance(stack.final_norm, nn.LayerNorm):

@@ -1,4 +1,4 @@
-"""Takes a translator to CTranslate2, an inference engine that needs no PyTorch."""
+"""Takes a model to an engine that needs no PyTorch: a translator to CTranslate2, and a classifier to ONNX."""
 
 import os
 from pathlib import Path
@@ -11,8 +11,9 @@ from ...inference.loading import ModelSource, load
 from ...model.generation_settings import GenerationSettings
 from ...model.target_tokenizer import FOLDER as TARGET_TOKENIZER
 from ...tasks.loaded_model import LoadedModel
+from .onnx_classifier import export_onnx
 
-FORMATS = ("ctranslate2",)
+FORMATS = ("ctranslate2", "onnx")
 QUANTIZATIONS = ("float32", "int8")
 # Generation settings that change which token comes next, and have no counterpart in CTranslate2; with their "off".
 INEXPRESSIBLE = {
@@ -28,10 +29,18 @@ INEXPRESSIBLE = {
 def export_model(
     model_source: ModelSource, out: str | os.PathLike, format: str = "ctranslate2", quantization: str = "float32"
 ) -> Path:
-    """Write a translator, its tokenizer and a `translate.py` that runs them into the new folder `out`."""
+    """Writes a model, its tokenizer and a card that shows how to run them into the new folder `out`."""
     for name, value, choices in (("format", format, FORMATS), ("quantization", quantization, QUANTIZATIONS)):
         if value not in choices:
             raise UserError(f"There is no {name} {value!r}. Choose from {', '.join(choices)}.")
+    if format == "onnx":
+        if quantization != "float32":
+            raise UserError("An ONNX export is in float32. Leave out `quantization`.")
+        with new_folder(out) as folder:
+            if (loaded := load(model_source, device="cpu")).task == "translation":
+                raise UserError('ONNX is for classifiers, and this is a translator. Use `format="ctranslate2"`.')
+            export_onnx(load(loaded, "classification"), folder, Path(out).expanduser())
+        return Path(out).expanduser()
     import_extra("ctranslate2", "ctranslate2", "Exporting")
     from .ctranslate2_files import search_settings, write_export_card, write_program
     from .ctranslate2_weights import transformer_spec
@@ -58,7 +67,7 @@ def _refuse_inexpressible(loaded: LoadedModel) -> None:
     if not config.decoder_layers:
         raise UserError(
             f"CTranslate2 cannot express a classifier (decoder_layers=0, classifier_pooling="
-            f"{config.classifier_pooling!r}). Export a translator, or take the classifier out with torch.export."
+            f'{config.classifier_pooling!r}). Use `format="onnx"`.'
         )
     settings = GenerationSettings(loaded.model, None, {})
     for name in ("decoder_start_token_id", "eos_token_id"):

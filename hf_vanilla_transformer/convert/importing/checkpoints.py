@@ -2,7 +2,6 @@
 
 import argparse
 import pathlib
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,10 +11,10 @@ from safetensors import safe_open
 from torch import Tensor
 
 from ...errors import UserError, some
+from ...inference.checking import HOW_TO_SAVE, unreadable
 
 StateDict = dict[str, Tensor]
 
-HOW_TO_SAVE = 'Run this beside the model, then convert weights.pt:\n  torch.save(model.state_dict(), "weights.pt")'
 WRAPPERS = ("module", "_orig_mod")  # What DataParallel and torch.compile add to names.
 _scalar, _array = np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]
 # Plain values that training loops save beside the weights: the command's arguments, a best score, a random state.
@@ -59,19 +58,6 @@ def renamed(tensors: StateDict, names: Mapping[str, str]) -> StateDict:
         if old_names.setdefault(new, old) != old:
             raise UserError(f"Both {old_names[new]} and {old} would be read as {new}. Keep only one of them.")
     return {new: tensors[old] for new, old in old_names.items()}
-
-
-def unreadable(file: object, error: Exception) -> UserError:
-    """Why `torch.load` or safetensors raised `error`. Their own advice is to unpickle the file regardless."""
-    if code := re.search(r"GLOBAL (\S+)|(TorchScript)", str(error)):
-        return UserError(
-            f"{file} holds a pickled object ({code[1] or code[2]}), as when a whole model is saved. "
-            f"Loading it could run any code, so it is refused. {HOW_TO_SAVE}"
-        )
-    return UserError(
-        f"{file} is truncated, damaged, or neither a PyTorch file nor a .safetensors file. "
-        "Copy or download it again, and compare its size with the original's."
-    )
 
 
 def _load(path: pathlib.Path) -> Any:

@@ -8,10 +8,12 @@ from typing import Any
 
 from ...data.writing.staging import new_folder
 from ...errors import UserError
+from ...inference.bert import FAMILIES, read_bert
+from ...inference.loading import bert_config
 from ...tasks.loaded_model import LoadedModel
 from .card import write_conversion_card
 from .notes import notes_on
-from .settings import config_fields, make_config
+from .settings import config_fields, label_fields, make_config
 from .sources import Source, open_source
 from .tokenizing import TEMPLATES, USUAL_NAMES, Vocabulary, open_vocabulary
 from .weights import build_model
@@ -34,7 +36,7 @@ def convert_checkpoint(
     entry: str | None = None,
     encoding: str = "utf-8",
 ) -> Path:
-    """Convert a checkpoint file, or a Marian or FSMT folder or Hub id, into the new folder `out`.
+    """Convert a checkpoint file, or a folder or Hub id of Marian, FSMT or the BERT family, into the new `out`.
 
     special_tokens: tokens by role ("pad", "bos", "eos", "unk"), where the vocabulary has unusual names for them.
     add_to_source: the special tokens that training put around a source: "none", "bos", "eos" or "both".
@@ -44,6 +46,11 @@ def convert_checkpoint(
     """
     special_tokens, settings = dict(special_tokens or {}), dict(settings or {})
     _check_text_options(vocab, target_vocab, special_tokens, add_to_source, settings)
+    if saved := bert_config(name := os.path.expanduser(checkpoint)):
+        given = {"heads": heads, "vocab": vocab, "settings": settings, "rename": rename, "entry": entry}
+        if needless := [keyword for keyword, value in given.items() if value]:
+            raise UserError(f"{name} brings its own settings and tokenizer. Leave out `{needless[0]}`.")
+        return _convert_bert(name, saved, out, labels)
     with new_folder(out) as folder:
         source = open_source(checkpoint, entry, dict(rename or {}))
         fields = config_fields(source, heads, labels, settings)
@@ -66,10 +73,26 @@ def convert_checkpoint(
         else:
             LoadedModel(source.layout.task.name, model, tokenizer).save(folder)
         notes = notes_on(source, config, tokenizer, reads, is_joint=writes is reads)
-        write_conversion_card(folder, Path(out).resolve().name, model, source.layout, notes)
-    summary = f"Converted from the {source.layout.name} layout: {model.num_parameters():,} parameters."
-    logger.info("\n- ".join([summary, *notes]))
+        write_conversion_card(folder, Path(out).resolve().name, model, source.layout.name, notes)
+    _report(source.layout.name, model, notes)
     return Path(out).expanduser()
+
+
+def _convert_bert(name: str, saved: dict[str, Any], out: str | os.PathLike, labels: Sequence[str] | None) -> Path:
+    with new_folder(out) as folder:
+        (loaded, notes), family = read_bert(name, saved), FAMILIES[saved["model_type"]].name
+        if loaded.has_head:
+            loaded.model.config.update(label_fields(labels, loaded.model.config.num_labels))
+        elif labels is not None:
+            raise UserError(f"{name} is an encoder with no classes. Leave out `labels`.")
+        loaded.save(folder)
+        write_conversion_card(folder, Path(out).resolve().name, loaded.model, family, notes)
+    _report(family, loaded.model, notes)
+    return Path(out).expanduser()
+
+
+def _report(layout: str, model: Any, notes: list[str]) -> None:
+    logger.info("\n- ".join([f"Converted from the {layout} layout: {model.num_parameters():,} parameters.", *notes]))
 
 
 def _check_text_options(

@@ -38,7 +38,7 @@ def config_fields(
             "The weights cannot tell to what length this classifier's texts were padded. Give it with "
             '`settings={"fixed_length": N}`, or `settings={"fixed_length": None}` if it masked its padding.'
         )
-    return fields | _labels(labels, fields["num_labels"]) | dict(settings)
+    return fields | label_fields(labels, fields["num_labels"]) | dict(settings)
 
 
 def make_config(fields: dict[str, Any]) -> VanillaTransformerConfig:
@@ -79,7 +79,7 @@ def _heads(source: Source, d_model: int, heads: int | None) -> int:
     return heads
 
 
-def _labels(labels: Sequence[str] | None, count: int) -> dict[str, Any]:
+def label_fields(labels: Sequence[str] | None, count: int) -> dict[str, Any]:
     if labels is None:
         return {}
     if isinstance(labels, str) or not len(labels) == len(set(labels)) == count or not all(labels):

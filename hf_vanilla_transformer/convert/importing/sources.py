@@ -1,22 +1,20 @@
 """Opens what is to be converted: a checkpoint file, or a Marian or FSMT model of transformers."""
 
 import os
-import pickle
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
-from safetensors import SafetensorError
 from transformers import FSMTForConditionalGeneration, GenerationConfig, MarianMTModel, PreTrainedConfig
 from transformers.utils import cached_file
 
 from ...errors import UserError, some
 from ...extras import import_extra
-from ...inference.checking import read_pretrained, require_fitting_tensors
+from ...inference.bert import KNOWN
+from ...inference.checking import read_stock_model, require_fitting_tensors
 from ...text.style import SourceStyle
-from .checkpoints import StateDict, read_state_dict, rename_parts, unreadable
+from .checkpoints import StateDict, read_state_dict, rename_parts
 from .layouts import FSMT, MARIAN, Layout
 from .weights import recognise
 
@@ -70,7 +68,7 @@ def _open_stock_model(name: str) -> Source:
     if model_type == "vanilla_transformer":
         raise UserError(f"{name} is a vanilla_transformer model already. Use it as it is.")
     if model_type not in STOCK_MODELS:
-        raise UserError(f"{name} has model_type {model_type!r}. Only marian and fsmt folders can be converted.")
+        raise UserError(f"{name} has model_type {model_type!r}. Only Marian, FSMT, {KNOWN} folders can be converted.")
     layout, model_class, *tokenizer_needs = STOCK_MODELS[model_type]
     model, absent = _load_model(name, model_class)
     config = model.config
@@ -111,12 +109,7 @@ def _languages(config: Any, tokenizer: Any) -> list[str] | None:
 
 def _load_model(name: str, model_class: Any) -> tuple[Any, set[str]]:
     """The model, and the position tables that its files leave out, since they can be computed."""
-    try:
-        model, report = read_pretrained(model_class, name, dtype=torch.float32, weights_only=True)
-    except (pickle.UnpicklingError, SafetensorError, EOFError) as error:
-        raise unreadable(f"The weights file in {name}", error) from error
-    except Exception as error:  # A faulty config or a damaged pickle can raise anything.
-        raise UserError(f"The model in {name} does not load: {error} Copy or download it again.") from error
+    model, report = read_stock_model(model_class, name)
     absent = {key for key in report["missing_keys"] if ".embed_positions." in key}
     report["missing_keys"] = set(report["missing_keys"]) - absent
     report["unexpected_keys"] = [key for key in report["unexpected_keys"] if not key.endswith(FAIRSEQ_LEFTOVERS)]

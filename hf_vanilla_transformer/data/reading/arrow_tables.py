@@ -1,8 +1,11 @@
-"""Parquet files and `datasets.Dataset` objects → a header, then rows."""
+"""Parquet files, and tables in memory → a header, then rows."""
 
+import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -27,8 +30,22 @@ def read_parquet(file: File) -> Iterator[Row]:
         raise UserError(f"Cannot read {file.name} as Parquet: {error} Download it or save it again.") from None
 
 
-def read_dataset(dataset: Any) -> Iterator[Row]:
-    return _rows(dataset.data.schema, dataset.with_format("arrow").iter(BATCH_ROWS), dataset.features.flatten())
+def kind_in_memory(data: object) -> str | None:
+    """ "DataFrame" or "Dataset". Neither library is imported for this, since whoever made one has done so."""
+    kinds = {"DataFrame": "pandas", "Dataset": "datasets"}
+    return next(
+        (kind for kind, name in kinds.items() if isinstance(data, getattr(sys.modules.get(name), kind, ()))), None
+    )
+
+
+def read_in_memory(data: Any) -> Iterator[Row]:
+    if kind_in_memory(data) == "Dataset":
+        return _rows(data.data.schema, data.with_format("arrow").iter(BATCH_ROWS), data.features.flatten())
+    # A named index holds ids, which are part of the row.
+    frame = data.reset_index(allow_duplicates=True) if any(data.index.names) else data
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    plain = ([cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell for cell in row] for row in rows)
+    return chain([[*map(str, frame.columns)]], plain)
 
 
 def _rows(schema: pa.Schema, batches: Iterable[pa.Table], features: dict[str, Any]) -> Iterator[Row]:

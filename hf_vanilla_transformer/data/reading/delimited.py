@@ -4,14 +4,14 @@ import csv
 import logging
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from ..columns import Columns
 from .files import MAX_LINE_LENGTH, File
-from .header import HEADER_SEARCH_ROWS, names_all, usual_width
+from .header import HEADER_SEARCH_ROWS, Wanted, names_all, usual_width
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Dialect:
 
 
 def read_delimited(
-    file: File, lines: Iterator[str], columns: Columns, wanted: Set[str], *, lookahead: int
+    file: File, lines: Iterator[str], columns: Columns, wanted: Wanted, *, lookahead: int
 ) -> Iterator[list[str]]:
     """The rows of a file, whose dialect must show within `lookahead` lines. `wanted` are names in its header."""
     if columns.delimiter == "none":
@@ -55,7 +55,7 @@ def read_delimited(
             yield from (_cut(line, delimiter) for line in rest)
 
 
-def _try(lines: list[str], delimiter: str, wanted: Set[str], quoting: str | None) -> Dialect:
+def _try(lines: list[str], delimiter: str, wanted: Wanted, quoting: str | None) -> Dialect:
     first = next(filter(str.strip, lines), "")
     is_spaced = bool(wanted) and delimiter != "\t" and 0 < first.count(delimiter) == first.count(f"{delimiter} ")
     split = _split(lines, Dialect(delimiter, is_spaced=is_spaced))

@@ -8,14 +8,21 @@ from ...errors import UserError
 from .cells import Row, as_text, fold, is_blank
 
 HEADER_SEARCH_ROWS = 100
+Wanted = Sequence[Set[str]]  # For each column that a header must have, the names that it may go by.
 
 
 def is_number(column: str | int) -> bool:
     return isinstance(column, int) or column.strip().isdecimal()
 
 
-def names_all(row: Iterable, wanted: Set[str]) -> bool:
-    return bool(wanted) and wanted <= {fold(cell) for cell in row}
+def names_all(row: Iterable, wanted: Wanted) -> bool:
+    cells = {fold(cell) for cell in row}
+    return bool(wanted) and all(names & cells for names in wanted)
+
+
+def wanted_names(needed: Iterable[Iterable[str | int]]) -> Wanted:
+    """A column that is given by its number needs no name."""
+    return [names for each in needed if (names := {fold(column) for column in each if not is_number(column)})]
 
 
 def usual_width(rows: Iterable[Row]) -> int:
@@ -23,7 +30,7 @@ def usual_width(rows: Iterable[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def header_first(rows: Iterator[Row], wanted: Set[str], skipped: Counter[str]) -> Iterator[Row]:
+def header_first(rows: Iterator[Row], wanted: Wanted, skipped: Counter[str]) -> Iterator[Row]:
     """The rows from the header on. The header is the first row that has all the `wanted` names."""
     top: list[Row] = []
     for row in islice(rows, HEADER_SEARCH_ROWS):

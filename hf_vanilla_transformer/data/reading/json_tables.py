@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from ...errors import UserError
 from .cells import Row
 from .files import MAX_LINE_LENGTH, File
-from .header import names_all
+from .header import Wanted, names_all
 from .json_values import DECODER, Value, read_values
 
 MAX_JSON_DEPTH = 100
@@ -17,7 +17,7 @@ FIELD_SEARCH_RECORDS = 10_000
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell half an emoji, which UTF-8 cannot hold.
 
 
-def read_json_lines(file: File, lines: Iterable[str], wanted: Set[str]) -> Iterator[Row]:
+def read_json_lines(file: File, lines: Iterable[str], wanted: Wanted) -> Iterator[Row]:
     def records() -> Iterator[Any]:
         for number, line in enumerate(lines, 1):
             try:
@@ -31,11 +31,11 @@ def read_json_lines(file: File, lines: Iterable[str], wanted: Set[str]) -> Itera
     return _tabulate(records(), wanted, file.name)
 
 
-def read_json(file: File, wanted: Set[str]) -> Iterator[Row]:
+def read_json(file: File, wanted: Wanted) -> Iterator[Row]:
     return _tabulate(_records(read_values(file), wanted), wanted, file.name)
 
 
-def _records(values: Iterator[Value], wanted: Set[str]) -> Iterator[Any]:
+def _records(values: Iterator[Value], wanted: Wanted) -> Iterator[Any]:
     match list(islice(values, 2)):
         case [(document, False)]:
             yield from _unwrap(document, wanted)
@@ -43,7 +43,7 @@ def _records(values: Iterator[Value], wanted: Set[str]) -> Iterator[Any]:
             yield from (record for record, _ in chain(first, values))
 
 
-def _unwrap(document: Any, wanted: Set[str]) -> Iterable[Any]:
+def _unwrap(document: Any, wanted: Wanted) -> Iterable[Any]:
     """The records of a file that is one object."""
     values = list(document.values()) if isinstance(document, dict) else []
     if not values:
@@ -73,7 +73,7 @@ def _are_all(kind: type, values: Iterable[Any]) -> bool:
     return all(isinstance(value, kind) for value in values)
 
 
-def _tabulate(records: Iterator[Any], wanted: Set[str], name: str) -> Iterator[Row]:
+def _tabulate(records: Iterator[Any], wanted: Wanted, name: str) -> Iterator[Row]:
     """The field names, then a row for each record. A record may lack any field."""
     try:
         flat = (_flatten(record) for record in records)

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from ...errors import UserError
-from .header import names_all
+from .header import Wanted, names_all
 
 SAMPLE_LINES = 50
 TIME_CODES = re.compile(r"\s*[\d:]+:\d\d[.,]\d+(?: *--> *|,)[\d:]+:\d\d[.,]\d+|Dialogue: *\d+,\d+:\d\d:|\[Script Info]")
@@ -31,7 +31,7 @@ def refuse_fasttext(name: str, top: Sequence[str]) -> None:
         )
 
 
-def looks_like_table(top: Sequence[str], wanted: Set[str] = frozenset()) -> bool:
+def looks_like_table(top: Sequence[str], wanted: Wanted = ()) -> bool:
     """Whether these first lines have cells: as many tabs in nearly each, or a header with the `wanted` names."""
     lines = [line.strip() for line in top if line.strip()]
     headers = (re.split(r"[\t,;|]", line.replace('"', "")) for line in lines[:10] if ", " not in line)  # Below a title.

@@ -8,10 +8,10 @@ from itertools import chain, islice
 
 from ...errors import UserError
 from ..columns import Columns
-from .cells import Row, as_text, fold, is_blank
+from .cells import Row, as_text, is_blank
 from .delimited import read_delimited
 from .files import File, empty
-from .header import HEADER_SEARCH_ROWS, find_column, header_first, is_number, usual_width
+from .header import HEADER_SEARCH_ROWS, find_column, header_first, usual_width, wanted_names
 from .json_tables import read_json, read_json_lines
 from .lookalikes import SAMPLE_LINES, refuse_other_formats
 from .tmx import read_tmx
@@ -52,7 +52,7 @@ class Table:
 def read_table(
     file: File,
     columns: Columns,
-    needed: Sequence[str | int],
+    needed: Sequence[Sequence[str | int]],
     skipped: Counter[str],
     *,
     cut_overlong: bool = False,
@@ -60,9 +60,9 @@ def read_table(
 ) -> Table:
     """The names among the `needed` columns tell the header from a title, and the data's sheet from others.
 
-    `lines` are the file's own, from a caller that has looked at the first few.
+    Each may go by several names. `lines` are the file's own, from a caller that has looked at the first few.
     """
-    wanted = {fold(column) for column in [*needed, *columns.where] if not is_number(column)}
+    wanted = wanted_names([*needed, *zip(columns.where)])
     if file.ending in {".parquet", *WORKBOOK_ENDINGS} and not file.binary.peek(1):  # type: ignore[attr-defined]
         raise empty(file.name)
     if columns.sheet is not None and file.ending not in WORKBOOK_ENDINGS:
@@ -79,7 +79,7 @@ def read_table(
     if file.ending in JSON_LINES_ENDINGS:
         return Table.from_rows(file.name, read_json_lines(file, lines, wanted))
 
-    wanted = wanted if columns.header else set()
+    wanted = wanted if columns.header else []
     live = cut_overlong and not file.binary.seekable()  # Looking ahead in a pipe would hold back the first answers.
     rows: Iterator[Row]
     if file.ending in WORKBOOK_ENDINGS:

@@ -5,7 +5,7 @@ import logging
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from functools import reduce
 from xml.etree import ElementTree
 
@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from ...errors import UserError
 from .cells import Row, fold, is_blank
 from .files import File
-from .header import HEADER_SEARCH_ROWS, names_all
+from .header import HEADER_SEARCH_ROWS, Wanted, names_all
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ XLSX_PARTS = ("workbook.xml", "_rels/workbook.xml.rels")
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
 
 
-def read_workbook(file: File, wanted: Set[str], sheet: str | None) -> Iterator[Row]:
+def read_workbook(file: File, wanted: Wanted, sheet: str | None) -> Iterator[Row]:
     """The named sheet, or the first visible one that has the `wanted` column names, or the first that is not empty."""
     content = file.binary.read()
     try:

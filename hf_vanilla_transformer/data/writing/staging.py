@@ -1,4 +1,4 @@
-"""Writing a folder so that a failure or a kill never leaves half a model."""
+"""Writing a folder or a file so that a failure or a kill never leaves half of one."""
 
 import os
 import shutil
@@ -61,3 +61,22 @@ def _flush(folder: Path) -> None:
     for path in filter(Path.is_file, folder.rglob("*")):
         with path.open("r+b") as file:
             os.fsync(file.fileno())
+
+
+def require_new_file(out: str | os.PathLike, overwrite: bool) -> Path:
+    path = Path(out).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise UserError(f"{out} is a folder, or its folder does not exist. Give `out` a file's name.")
+    if path.exists() and not overwrite:
+        raise UserError(f"{out} exists already. Give `out` another name, or replace it with `overwrite=True`.")
+    return path
+
+
+@contextmanager
+def new_file(out: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
+    """Yields a file to fill. Unless that fails, it becomes `out`."""
+    final = require_new_file(out, overwrite).resolve()
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=final.parent) as scratch:
+        yield (staged := Path(scratch, final.name))
+        _flush(Path(scratch))
+        staged.replace(final)

@@ -1,4 +1,4 @@
-"""The library's messages name keywords, in backticks. On the command line each is shown as its flag."""
+"""The library's messages name keywords, in backticks. On the command line and in a card, each is shown as its flag."""
 
 import re
 import shlex
@@ -10,15 +10,15 @@ COMMAND_NAMES = {"convert_checkpoint": "convert", "push": "push"}
 LITERAL = re.compile(r"""'((?:[^'\\]|\\.)*)'|"([^"]*)"|([^\s,:{}]+)""")
 
 
-def as_flags(message: str, flags: Collection[str]) -> str:
-    """Whatever is in backticks and is none of these `flags` stays as it is."""
+def as_flags(message: str, flags: Collection[str] | None = None) -> str:
+    """Whatever is in backticks and is none of these `flags`, if any are given, stays as it is."""
 
     def reword(found: re.Match) -> str:
         name, value, arguments = found.groups()
         if arguments is not None:
             return _as_command(name, arguments) if name in COMMAND_NAMES else found[0]
         words = _as_words(name, value)
-        return " ".join(words) if words[0] in flags else found[0]
+        return " ".join(words) if flags is None or words[0] in flags else found[0]
 
     return MENTION.sub(reword, message)
 
