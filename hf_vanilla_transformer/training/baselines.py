@@ -13,7 +13,7 @@ from ..data.part import Part
 from ..data.selection import texts_in
 from ..data.tokenizing import label_tensor
 from ..model.configuration import VanillaTransformerConfig
-from ..tasks.metrics import SCORE_NAMES, best_threshold, micro_f1
+from ..tasks.metrics import best_threshold, micro_f1
 from ..text.cleaning import clean
 from .record import Record
 
@@ -48,7 +48,7 @@ def describe_baselines(record: Record) -> str:
     figures = [
         f"{NAMES[name]} {'skipped for the size of the data' if at is None else f'{at:.2f}'}" for name, at in found
     ]
-    return f"Baselines on the same rows, by {SCORE_NAMES[_metric(record)].lower()}: {', '.join(figures)}."
+    return f"Baselines on the same rows, by {_metric(record).replace('_f1', '-F1')}: {', '.join(figures)}."
 
 
 def advice_on_losing(record: Record, config: VanillaTransformerConfig) -> str | None:

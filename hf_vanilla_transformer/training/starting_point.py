@@ -48,7 +48,9 @@ def load_for_fine_tuning(source: ModelSource, task: Task, options: Options) -> L
         if name in options.given():
             raise UserError(f"`init_from` keeps that model's size and vocabulary. Leave out `{name}`.")
     # Every model has an encoder to start from, but only a translator has a decoder.
-    if not task.has_decoder and not isinstance(source, LoadedModel) and (saved := bert_config(source)):
+    if not isinstance(source, LoadedModel) and (saved := bert_config(source)):
+        if task.has_decoder:
+            raise UserError(f"{source} is an encoder alone, and a translator needs a decoder. Leave out `init_from`.")
         source, _ = read_bert(source, saved)
     trained = load(source, task.name if task.has_decoder else None, "cpu")
     require_same_shapes(task, trained.model.config, checked_overrides(task, options.config))

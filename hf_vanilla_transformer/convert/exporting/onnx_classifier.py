@@ -62,6 +62,7 @@ class Logits(nn.Module):
 def export_onnx(loaded: LoadedModel, folder: Path, final_path: Path) -> None:
     for library in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(library, "onnx", "Exporting to ONNX")
+    logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # It misses torchvision.
     config, model = loaded.model.config, Logits(loaded.model)
     shape = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=token_limit(config))}
     with without_dropout(model), warnings.catch_warnings(action="ignore"):
