@@ -50,7 +50,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "--max-length", type=positive_int, metavar="N", help="skip longer pairs, or shorten longer texts (default: 256)"
     )
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, for validation (default: by the target's script)")
-    add("--recipe", choices=CHOICES["recipe"], help="paper is exact; thorough is slow and best (default: scaled)")
+    add("--recipe", choices=CHOICES["recipe"], help="paper is exact; thorough takes longer (default: scaled)")
     add("--precision", choices=CHOICES["precision"], help="of the matrix products (default: the faster one)")
 
     add = parser.add_argument_group("start and finish").add_argument
