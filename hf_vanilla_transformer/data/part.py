@@ -1,5 +1,6 @@
 """Some rows of a file's examples, such as those held out for validation."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,9 @@ class Part:
 
     def label_sets(self) -> list[list[str]]:
         return self.column(1) if self.examples.multi_label else [[label] for label in self.column(1)]
+
+    def class_sizes(self) -> Counter[str]:
+        return Counter(label for labels in self.label_sets() for label in labels)
 
     def at_most(self, count: int) -> "Part":
         """Evenly spaced rows, because a file may be sorted."""

@@ -104,8 +104,8 @@ def load(source: ModelSource, task: TaskName | None = None, device: str | None =
     settings = _saved_config(source, adapter)
     _require_task(source, found := _task_in(settings, source), task, not _is_headless(settings))
     place = choose_device(device)
-    # Half-precision weights save disk space, but a CPU computes best in fp32.
     model_class = VanillaTransformerModel if _is_headless(settings) else TASKS[found].model_class
+    # Half-precision weights save disk space, but a CPU computes best in fp32.
     model = _read_model(source, adapter, model_class, torch.float32 if place.type == "cpu" else "auto")
     tokenizer = _read_tokenizer(adapter.owner_of("tokenizer_config.json") if adapter else source)
     loaded = LoadedModel(found, model.to(place).eval(), tokenizer)

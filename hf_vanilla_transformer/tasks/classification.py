@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
@@ -66,7 +65,7 @@ class Classification(Task[Classifier]):
         _require_known_labels(validation, names)
 
     def describe(self, training: Part) -> list[str]:
-        counts = Counter(label for labels in training.label_sets() for label in labels).most_common()
+        counts = training.class_sizes().most_common()
         shown = [f"{' '.join(label.split())[:40]} {count:,}" for label, count in counts]
         shown = shown if len(shown) <= 20 else [*shown[:15], "…", *shown[-5:]]
         return [f"Training rows in each of the {len(counts):,} classes: {', '.join(shown)}."]

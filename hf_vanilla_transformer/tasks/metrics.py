@@ -20,13 +20,14 @@ OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\
 CALIBRATION_BINS = 15
 THRESHOLDS = np.arange(5, 96) / 100
 SCORE_NAMES = {
-    **{"bleu": "BLEU", "chrf": "chrF", "exact_match": "Exact match", "cer": "CER"},
-    **{
-        "accuracy": "Accuracy",
-        "micro_f1": "Micro-F1",
-        "macro_f1": "Macro-F1",
-        "calibration_error": "Calibration error",
-    },
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "exact_match": "Exact match",
+    "cer": "CER",
+    "accuracy": "Accuracy",
+    "micro_f1": "Micro-F1",
+    "macro_f1": "Macro-F1",
+    "calibration_error": "Calibration error",
 }
 References = Sequence[Sequence[str]]  # For each row, its one or more right answers.
 

@@ -18,7 +18,7 @@ from ..text.cleaning import clean
 from .record import Record
 
 STRENGTHS = (10, 3, 30, 1)  # Logistic regression's C, the usual best first.
-# Characters of text × regressions, one for each class and each C. It bounds the time to about two minutes.
+# Characters of text × regressions, one for each class and each C. It bounds the time.
 MOST_WORK = 300_000_000
 MOST_CHARACTERS = 30_000_000  # The features of more would take gigabytes.
 NAMES = {"majority": "the commonest answer", "tfidf": "TF-IDF with logistic regression"}

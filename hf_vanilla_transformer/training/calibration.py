@@ -1,7 +1,6 @@
 """Makes a trained classifier's probabilities mean what they say. It all goes into the output layer's weights."""
 
 import math
-from collections import Counter
 
 import torch
 from scipy.optimize import minimize_scalar
@@ -19,14 +18,10 @@ BALANCE_POWER = 0.75  # 0 suits accuracy, and 1 the mean recall. Macro-F1 peaks 
 MOST_SCALING = 10
 
 
-def class_sizes(training: Part) -> Counter[str]:
-    return Counter(label for labels in training.label_sets() for label in labels)
-
-
 def is_lopsided(training: Part) -> bool:
     if "label" not in training.examples.table.column_names or training.examples.multi_label:
         return False
-    sizes = class_sizes(training).values()
+    sizes = training.class_sizes().values()
     return max(sizes) >= LOPSIDED * min(sizes)
 
 
@@ -57,7 +52,7 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
 @torch.no_grad()
 def balance(model: Classifier, training: Part) -> None:
     """Divides each probability by a power of its class's share (Menon et al., 2021)."""
-    sizes, smoothing = class_sizes(training), model.config.label_smoothing
+    sizes, smoothing = training.class_sizes(), model.config.label_smoothing
     shares = model.classifier.bias.new_tensor([sizes[name] / sizes.total() for name in label_names(model.config)])
     # Smoothing gives every class a floor. Divided by a tiny true share, that alone would win every row.
     log_shares = ((1 - smoothing) * shares + smoothing / len(shares)).log()

@@ -138,10 +138,8 @@ def plan(loaded: LoadedModel, corpus: Corpus, recipe: Recipe, init_from: str | N
     record_source_style(loaded, corpus, encoded, recipe.robust)
     batches = TokenBatches(encoded, batch_tokens, recipe.seed, *_changes(loaded, corpus, recipe))
     settings = recipe.settings(loaded.model.config, max_length, batch_tokens, len(batches))
-    summary = corpus.summary(encoded, max_length)
-    return Record(
-        loaded.task, settings, corpus.identity(), init_from, summary, options=recipe.options.deciding()
-    ), batches
+    summary, chosen = corpus.summary(encoded, max_length), recipe.options.deciding()
+    return Record(loaded.task, settings, corpus.identity(), init_from, summary, options=chosen), batches
 
 
 def _resumed(checkpoint: Path, record: Record, corpus: Corpus, given: Options) -> tuple[LoadedModel, TokenBatches]:
