@@ -17,7 +17,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--method",
         choices=["gradients", "rollout", "both"],
-        help="integrated gradients need the explain extra (default: both if it is installed, or else rollout)",
+        help="integrated gradients, attention rollout, or both (the default)",
     )
     parser.add_argument("--out", metavar="FILE", help="also write highlighted text (.html, .png, .svg) or .json")
     parser.add_argument("--max-tokens", type=positive_int, metavar="N", help="the longest text (default: 256)")
@@ -40,7 +40,9 @@ def run(arguments: argparse.Namespace) -> None:
         device=arguments.device,
         max_tokens=arguments.max_tokens or MAX_TOKENS,
     )
-    print(f"Explaining {found.label} ({found.probability:.3f}).", file=sys.stderr)
+    print(
+        f"Explaining {found.label} ({found.probability:.3f}). {found.other_prediction or ''}".strip(), file=sys.stderr
+    )
     print(*found.scores, "word", sep="\t")
     for word, *scores in zip(found.words, *found.scores.values(), strict=True):
         print(*(f"{score:z.4f}" for score in scores), word, sep="\t")

@@ -18,11 +18,15 @@ class AttentionMap:
     weights: Tensor = field(repr=False)
     queries: Sentence
     keys: Sentence
+    is_causal: bool = False  # Row i sees the columns up to i, and the rest are masked.
 
     def merged(self) -> Self:
-        """A word gets the sum of the attention paid to its tokens, and pays the mean of what they pay."""
+        """A word gets the sum of the attention paid to its tokens, and pays the mean of what they pay.
+
+        In the decoder it pays what its first token does. Later ones see the word's own start, which is no earlier word.
+        """
         rows, columns = (
             torch.nn.functional.one_hot(torch.tensor(side.groups)).float() for side in (self.queries, self.keys)
         )
-        weights = (rows / rows.sum(dim=0)).T @ self.weights @ columns
-        return type(self)(weights, self.queries.merged(), self.keys.merged())
+        rows = rows * (rows.cumsum(dim=0) == 1) if self.is_causal else rows / rows.sum(dim=0)
+        return type(self)(rows.T @ self.weights @ columns, self.queries.merged(), self.keys.merged(), self.is_causal)

@@ -1,11 +1,12 @@
 """Two ways to give each token a share in a classifier's answer."""
 
 import logging
+from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import UserError
 from ..model.classifier import pool
 from ..model.decoding import without_dropout
 from ..tasks.classification import Classifier
@@ -39,13 +40,6 @@ def integrated_gradients(
 
     The path starts from zero embeddings for the tokens `in_words`. Positions and `</s>` stay as they are.
     """
-    try:
-        from captum.attr import IntegratedGradients
-    except ImportError as error:
-        raise UserError(
-            'Integrated gradients need Captum. In the project\'s folder, run: pip install ".[explain]". '
-            '`method="rollout"` works without it.'
-        ) from error
 
     def log_odds(embeddings: Tensor) -> Tensor:
         output = model(inputs_embeds=embeddings, token_type_ids=segments, output_attentions=False, return_dict=True)
@@ -61,11 +55,24 @@ def integrated_gradients(
             rise = float(log_odds(embeddings) - log_odds(baseline))
         batch_size = max(1, BATCH_TOKENS // (model.config.fixed_length or len(ids)))
         for steps in STEP_COUNTS:
-            shares = IntegratedGradients(log_odds).attribute(
-                embeddings, baseline, n_steps=steps, internal_batch_size=batch_size
-            )
-            scores = shares[0].detach().cpu().float().sum(dim=-1)
+            gradient = _mean_gradient(log_odds, baseline, embeddings, steps, batch_size)
+            scores = ((embeddings - baseline)[0] * gradient).sum(dim=-1).cpu()
             if abs(float(scores.sum()) - rise) <= TOLERANCE * max(1, abs(rise)):
                 return scores
     logger.warning("Integrated gradients add up to %.2f rather than %.2f, so they are rough.", scores.sum(), rise)
     return scores
+
+
+@torch.enable_grad()
+def _mean_gradient(
+    function: Callable[[Tensor], Tensor], start: Tensor, end: Tensor, steps: int, batch_size: int
+) -> Tensor:
+    """Along the straight line from start to end, both (1, length, d_model), by Gauss–Legendre quadrature."""
+    nodes, weights = torch.tensor(np.array(np.polynomial.legendre.leggauss(steps)), dtype=torch.float32).to(end.device)
+    total = torch.zeros_like(end[0], dtype=torch.float32)
+    for batch in torch.arange(steps).split(batch_size):
+        shares = (nodes[batch, None, None] + 1) / 2  # The rule is for −1 to 1, and the line runs from 0 to 1.
+        points = (start + shares * (end - start)).to(end.dtype).requires_grad_()
+        (gradients,) = torch.autograd.grad(function(points).sum(), points)
+        total += (weights[batch, None, None] / 2 * gradients).sum(dim=0)
+    return total

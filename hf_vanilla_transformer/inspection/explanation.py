@@ -1,10 +1,8 @@
 """Why this label? A score for each word of a classifier's input."""
 
 import json
-import logging
 import os
 from dataclasses import asdict, dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,8 +18,6 @@ from .word_scores import WordScores
 
 if TYPE_CHECKING:
     from .figures import Figure
-
-logger = logging.getLogger(__name__)
 
 METHODS = {"rollout": ("rollout",), "gradients": ("gradients",), "both": ("gradients", "rollout")}
 
@@ -65,8 +61,7 @@ def explain(
 
     model: a folder, a Hub id, a pipeline, or `(model, tokenizer)`.
     pair: the second text, for a classifier that takes two.
-    method: "gradients" (integrated gradients), "rollout" (attention rollout) or "both".
-        The default is both, or rollout alone where Captum is not installed.
+    method: "gradients" (integrated gradients), "rollout" (attention rollout) or "both", the default.
     """
     if method is not None and method not in METHODS:
         raise UserError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
@@ -78,18 +73,15 @@ def explain(
     label = max(prediction.scores, key=prediction.scores.__getitem__) if label is None else as_text(label)
     if label not in prediction.scores:
         raise UserError(f"This model has no label {label!r}. Choose from {', '.join(prediction.scores)}.")
-    if method is None:
-        method = "both" if find_spec("captum") else "rollout"
-        if method == "rollout":
-            logger.warning('Showing attention rollout only. For integrated gradients: pip install ".[explain]"')
+    methods = METHODS[method or "both"]
 
     config, members, scores = loaded.model.config, sentence.membership(), {}
-    if "gradients" in METHODS[method]:
+    if "gradients" in methods:
         number = label_names(config).index(label)
         by_token = integrated_gradients(loaded.model, ids, members.any(dim=1), number, segments)
         scores["gradients"] = (by_token @ members).tolist()
-    if "rollout" in METHODS[method]:
+    if "rollout" in methods:
         # The residual path gives every token some share, so a sum over a word's tokens would favour long words.
         shares = attention_rollout(weights, config.classifier_pooling)
         scores["rollout"] = (len(shares) * shares[: len(ids)] @ members / members.sum(dim=0).clamp(min=1)).tolist()
-    return Explanation(sentence.text, sentence.words, label, prediction.scores[label], scores)
+    return Explanation(sentence.text, sentence.words, label, prediction.scores[label], scores, prediction.chosen)

@@ -8,6 +8,7 @@ import matplotlib.figure
 import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Polygon
 from torch import Tensor
 
 from ..data.writing.fonts import figure_style
@@ -64,10 +65,13 @@ def attention_figure(found: AttentionMap, kind: str, layer: int | None, head: He
     grid = figure.add_gridspec(rows, columns, **spacing)
 
     title, query_caption, key_caption = CAPTIONS[kind]
+    key_caption += " (hatched: masked)" * found.is_causal
     peak, points = max(float(weights.max()) for weights in panels.values()), min(10, cell * 72 * 0.72)
     for at, (name, weights) in enumerate(panels.items()):
         axes = figure.add_subplot(grid[divmod(at, columns)])
         image = axes.imshow(weights.numpy(), cmap=BLUES, vmin=0, vmax=peak, aspect="auto", interpolation="none")
+        if found.is_causal:
+            _hatch_future(axes, queries, keys)
         axes.set_title(f"{title}: {name.lower()}" if len(panels) == 1 else name, fontsize=11 if len(panels) == 1 else 9)
         axes.spines[:].set_color("#c9cedb")
         axes.tick_params(length=0, labelsize=points if points >= SMALLEST_POINTS else 7)
@@ -84,6 +88,13 @@ def attention_figure(found: AttentionMap, kind: str, layer: int | None, head: He
 
 def shortened(label: str) -> str:
     return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
+
+
+def _hatch_future(axes: Axes, rows: int, columns: int) -> None:
+    """A masked cell is no weight, and must not look like a small one."""
+    stairs = [(min(row + 1, columns) - 0.5, row + edge) for row in range(rows) for edge in (-0.5, 0.5)]
+    corners = [(columns - 0.5, rows - 0.5), (columns - 0.5, -0.5)]
+    axes.add_patch(Polygon(stairs + corners, facecolor="#e4e4e4", edgecolor="#9a9a9a", hatch="////", linewidth=0))
 
 
 def _label(axes: Axes, axis: str, labels: list[str], caption: str, points: float, *, shown: bool) -> None:

@@ -1,17 +1,20 @@
 """An explanation as a figure: the text, with each word shaded by its score."""
 
+import textwrap
+
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch
 
 from ..data.writing.fonts import figure_style
 from .figures import Figure, shortened
-from .pages import METHOD_CAPTIONS, shares
+from .pages import METHOD_CAPTIONS, shade_of, shares
 from .spelling import visible
 from .word_scores import WordScores
 
-FOR, AGAINST, MUTED = "#2f4fd0", "#d2571e", "#5b6275"
+COLOURS, MUTED = {"for": "#2f4fd0", "against": "#d2571e", "unsigned": "#666666"}, "#5b6275"
 WIDTH, LINE, WORD_SIZE = 480, 42, 13  # All lengths are in points, and y runs downwards.
+NOTE_LETTERS = 60  # To a line.
 
 
 @figure_style()
@@ -22,6 +25,8 @@ def explanation_figure(explanation: WordScores) -> Figure:
     ruler, font = RendererAgg(1, 1, dpi=72), FontProperties(size=WORD_SIZE)
     axes.text(0, 16, f"Label: {shortened(visible(explanation.label))}  ({explanation.probability:.3f})", fontsize=15)
     y = 22.0
+    for line in textwrap.wrap(visible(note), NOTE_LETTERS) if (note := explanation.other_prediction) else ():
+        axes.text(0, y := y + 13, line, fontsize=10)
     for method, scores in explanation.scores.items():
         title, note = METHOD_CAPTIONS[method]
         axes.text(0, y + 22, title, fontsize=11)
@@ -32,7 +37,7 @@ def explanation_figure(explanation: WordScores) -> Figure:
             width = max(30, ruler.get_text_width_height_descent(word, font, ismath=False)[0] + 10)
             if x and x + width > WIDTH:
                 x, y = 0, y + LINE
-            shade = (FOR if score >= 0 else AGAINST, 0.55 * share)
+            shade = (COLOURS[shade_of(method, score)], 0.55 * share)
             box = FancyBboxPatch((x, y), width, 22, "round,pad=0,rounding_size=4", facecolor=shade, linewidth=0)
             axes.add_patch(box)
             axes.text(x + width / 2, y + 16, word, fontproperties=font, ha="center")

@@ -82,9 +82,9 @@ class AttentionMaps:
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, as in the JSON file."""
         found: dict[str, Any] = {"source": self.source, "source_tokens": self.source_tokens}
-        if self.prediction is None:
+        if self.target is not None:
             found |= {name: getattr(self, name) for name in ("target", "target_tokens", "decoder_input_tokens")}
-        else:
+        elif self.prediction is not None:
             found |= {"label": self.prediction.label, "scores": self.prediction.scores}
         return found | {name: kind.weights.double().round(decimals=8).tolist() for name, kind in self.kinds.items()}
 
@@ -150,6 +150,6 @@ def attention_maps(
     kinds = {
         "cross": AttentionMap(forward.stacked(found.cross_attentions), outputs, source),
         "encoder": AttentionMap(forward.stacked(found.encoder_attentions), source, source),
-        "decoder": AttentionMap(forward.stacked(found.decoder_attentions), outputs, inputs),
+        "decoder": AttentionMap(forward.stacked(found.decoder_attentions), outputs, inputs, is_causal=True),
     }
     return AttentionMaps(source.text, outputs.text, kinds)

@@ -52,7 +52,7 @@ def attention_page(
 
 def explanation_page(explanation: WordScores) -> str:
     template = TEMPLATES.get_template("explanation.html")
-    return template.render(explanation=explanation, captions=METHOD_CAPTIONS, shares=shares)
+    return template.render(explanation=explanation, captions=METHOD_CAPTIONS, shares=shares, shade_of=shade_of)
 
 
 def shares(scores: list[float]) -> list[float]:
@@ -61,9 +61,20 @@ def shares(scores: list[float]) -> list[float]:
     return [abs(score) / largest for score in scores]
 
 
+def shade_of(method: str, score: float) -> str:
+    """Rollout knows no label, so it must not borrow the colour of "for"."""
+    return "unsigned" if method == "rollout" else "for" if score >= 0 else "against"
+
+
 def inline(page: str, title: str) -> str:
     """For a notebook. A frame keeps its styles and element ids apart from the notebook's, and from other frames'."""
     return f'<iframe title="{title}" style="width:100%;height:720px;border:0" srcdoc="{html.escape(page)}"></iframe>'
+
+
+def sandboxed(page: str, title: str) -> str:
+    """For a web page. This frame keeps its height and scrolls, so that its readout stays in sight on a phone."""
+    style = "width:100%;height:88vh;border:0"
+    return f'<iframe title="{title}" sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
 def _packed(name: str, found: AttentionMap) -> dict[str, Any]:
@@ -73,6 +84,7 @@ def _packed(name: str, found: AttentionMap) -> dict[str, Any]:
         "title": title,
         "layers": found.weights.shape[0],
         "heads": found.weights.shape[1],
+        "causal": found.is_causal,
         "query": _side(found.queries, queries),
         "key": _side(found.keys, keys),
         "weights": base64.b64encode(fractions.tobytes()).decode(),

@@ -21,6 +21,11 @@ class Prediction:
     label: str | list[str]  # A list for a multi-label model.
     scores: dict[str, float]  # The probability of every label.
 
+    @property
+    def chosen(self) -> dict[str, float]:
+        """The probability of the label that was given, or of each of them."""
+        return {name: self.scores[name] for name in ([self.label] if isinstance(self.label, str) else self.label)}
+
 
 def is_multi_label(config: VanillaTransformerConfig) -> bool:
     return config.problem_type == "multi_label_classification"

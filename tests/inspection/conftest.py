@@ -38,7 +38,7 @@ def visit(browser, tmp_path):
         pages.append(page)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("request", lambda request: request.url == file.as_uri() or complaints.append(request.url))
+        page.on("request", lambda request: request.url.split("#")[0] == file.as_uri() or complaints.append(request.url))
         page.goto(file.as_uri())
         return page
 

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from hf_vanilla_transformer import UserError
+from hf_vanilla_transformer.inspection import attribution
 from hf_vanilla_transformer.inspection.attribution import attention_rollout
 from hf_vanilla_transformer.inspection.explanation import explain
 
@@ -77,13 +78,27 @@ def test_gradients_add_up_to_the_rise_in_log_odds(tokenizer, settings):
     assert [len(scores) for scores in why.scores.values()] == [3, 3]
 
 
-def test_without_captum_rollout_still_works(classifier, monkeypatch, caplog):
+def test_gradients_are_captums_and_do_not_need_it(classifier, monkeypatch):
+    from captum.attr import IntegratedGradients
+
+    model, text = classifier.model, "twenty seven thousand"
+    embeddings = model.get_input_embeddings()(classifier.tokenizer(text, return_tensors="pt")["input_ids"]).detach()
+    blank = torch.cat([torch.zeros_like(embeddings[:, :-1]), embeddings[:, -1:]], dim=1)
+    reference = IntegratedGradients(lambda points: model(inputs_embeds=points).logits.diff(dim=1)[:, 0])
+    expected = reference.attribute(embeddings, blank, n_steps=32)[0, :-1].sum(dim=-1)
+    monkeypatch.setattr(attribution, "STEP_COUNTS", (32,))
+    monkeypatch.setattr(attribution, "BATCH_TOKENS", 20)
     for name in ("captum", "captum.attr"):
         monkeypatch.setitem(sys.modules, name, None)
-    assert list(explain(classifier, "seven").scores) == ["rollout"]
-    assert '".[explain]"' in caplog.text
-    with pytest.raises(UserError, match=r'pip install "\.\[explain\]"'):
-        explain(classifier, "seven", method="gradients")
+    assert explain(classifier, text, "있음").scores["gradients"] == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_another_label_comes_with_the_prediction(classifier):
+    own, other = (explain(classifier, "twenty seven", label, method="rollout") for label in (None, "없음"))
+    sentence = f"The model predicts 있음 ({own.probability:.3f})."
+    assert sentence in other.html()
+    assert sentence in [text.get_text() for text in other.figure().axes[0].texts]
+    assert "predicts" not in own.html()
 
 
 def test_json(classifier, tmp_path):
@@ -94,6 +109,7 @@ def test_json(classifier, tmp_path):
         "label": "있음",
         "probability": why.probability,
         "scores": why.scores,
+        "prediction": {"있음": why.probability},
     }
 
 

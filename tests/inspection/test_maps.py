@@ -67,6 +67,14 @@ def test_words_sum_the_attention_they_get_and_average_what_they_pay(translator):
     assert_close(words.words().cross, words.cross)
 
 
+def test_in_the_decoder_a_word_sees_only_the_words_before_it(translator):
+    maps = attention_maps(translator, "seven two", "똠방 칠 각하")
+    words = maps.words()
+    assert not words.decoder.triu(diagonal=1).any()
+    seven = maps.target_tokens.index("칠")  # The tokens before it are all of the first word.
+    assert_close(words.decoder[..., 1, 1], maps.decoder[..., seven, 1 : seven + 1].sum(dim=-1))
+
+
 def test_an_output_that_never_ends_keeps_every_step(tokenizer):
     model = untrained_translator(len(tokenizer))
     model.generation_config.update(max_new_tokens=5, suppress_tokens=[0, 1, 2])

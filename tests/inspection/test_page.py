@@ -1,8 +1,11 @@
 """The pages in a real Chromium. `visit` also checks that the console is clean and that nothing is fetched."""
 
+import io
+
 import numpy as np
 import pytest
 from IPython.core.formatters import DisplayFormatter
+from PIL import Image
 
 from hf_vanilla_transformer.inspection.explanation import explain
 from hf_vanilla_transformer.inspection.maps import attention_maps
@@ -14,6 +17,25 @@ OPACITIES = """canvas => {
     copy.drawImage(canvas, 0, 0);
     const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
     return [canvas.height, [...data].filter((_, at) => at % 4 === 3)];
+}"""
+IS_IN_SIGHT = """selector => {
+    const wanted = document.querySelector(selector), { x, y, width, height } = wanted.getBoundingClientRect();
+    return document.elementFromPoint(x + width / 2, y + height / 2) === wanted;
+}"""
+# WCAG's ratio, for every text on the backgrounds that lie under it.
+LOWEST_CONTRAST = """() => {
+    const pixel = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    const under = (at) => (at ? [...under(at.parentElement), getComputedStyle(at).backgroundColor] : []);
+    const luminance = (colours) => {
+        for (pixel.fillStyle of colours) pixel.fillRect(0, 0, 1, 1);
+        const linear = (share) => (share <= 0.04045 ? share / 12.92 : ((share + 0.055) / 1.055) ** 2.4);
+        const [red, green, blue] = [...pixel.getImageData(0, 0, 1, 1).data].map((level) => linear(level / 255));
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+    };
+    const hasText = (at) => [...at.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
+    const texts = [...document.querySelectorAll("main *")].filter((at) => at.checkVisibility() && hasText(at));
+    const ratios = texts.map((at) => luminance(under(at)) / luminance([getComputedStyle(at).color]));
+    return Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio)));
 }"""
 LINES = "paths => paths.map(path => [path.getAttribute('d'), +path.getAttribute('stroke-opacity')])"
 
@@ -104,7 +126,9 @@ def test_the_keyboard_alone_reaches_everything(visit, maps):
     assert_painted(page.locator("#cells canvas"), maps.encoder[0, 0])
     press("Tab Tab Tab Tab ArrowDown ArrowRight")  # Past the unit and the menus, to the overview.
     assert_painted(page.locator("#cells canvas"), maps.encoder[1, 1])
-    press("Tab End")  # The columns.
+    press("Tab")  # The columns.
+    assert_numbers(page, "#queries", maps.encoder[1, 1, :, 0])
+    press("End")
     assert_numbers(page, "#queries", maps.encoder[1, 1, :, -1])
     press("Tab ArrowDown ArrowDown")  # The rows.
     assert_numbers(page, "#keys", maps.encoder[1, 1, 2])
@@ -112,6 +136,81 @@ def test_the_keyboard_alone_reaches_everything(visit, maps):
     assert_numbers(page, "#keys", maps.encoder[1, 3, 2])
     press("Escape")
     assert page.locator("#lines data").count() == 0
+
+
+def pinned(page):
+    return page.locator("#lines [aria-pressed=true] bdi").all_text_contents()
+
+
+def test_a_pin_stays_until_it_is_let_go(visit, maps):
+    page, seven = visit(maps.html("cross", 0, 1)), maps.target_tokens.index("칠")
+    page.locator("#rows button").nth(seven).click()
+    for act, weights in [
+        (lambda: page.click("#cells"), maps.cross[0, 1, seven]),
+        (lambda: page.locator("#overview span", has_text="Layer 1").click(), maps.cross[0, 1, seven]),
+        (lambda: [page.keyboard.press("Tab") for _ in range(4)], maps.cross[0, 1, seven]),
+        (lambda: choose(page, "Words"), maps.words().cross[0, 1, 3]),
+        (lambda: [choose(page, name) for name in ("Encoder", "Tokens", "Cross")], maps.cross[0, 1, seven]),
+    ]:
+        act()
+        page.mouse.move(0, 0)
+        assert pinned(page) == ["칠"]
+        assert_numbers(page, "#keys", weights)
+    page.locator("#queries button").nth(seven).click()
+    assert pinned(page) == []
+
+
+def test_a_reload_keeps_the_view_and_a_wrong_address_is_the_first_view(visit, maps):
+    page = visit(maps.html())
+    choose(page, "Decoder")
+    choose(page, "Words")
+    page.get_by_role("button", name="Layer 0, head 2").click()
+    page.locator("#rows button").nth(3).click()
+    page.reload()
+    assert_painted(page.locator("#cells canvas"), maps.words().decoder[0, 2])
+    assert pinned(page) == ["칠"]
+    page.evaluate("location.hash = 'kind=constructor&layer=9&head=x&pin=key-99'")
+    page.reload()
+    assert_painted(page.locator("#cells canvas"), maps.cross[-1].mean(dim=0))
+
+
+def test_masked_cells_are_hatched_and_named(visit, maps):
+    page = visit(maps.html("decoder", 0, 0))
+    picture = np.asarray(Image.open(io.BytesIO(page.locator("#cells").screenshot())).convert("L"))
+    size = len(picture) // (count := len(maps.target_tokens))
+    cells = picture[: size * count, : size * count].reshape(count, size, count, size)[:, 3:-3, :, 3:-3]
+    assert ((cells.std(axis=(1, 3)) > 3) == np.triu(np.ones((count, count)), 1)).all()
+    page.locator("#cells").hover(position={"x": 2.5 * size, "y": 0.5 * size})
+    assert page.inner_text("#readout").endswith("masked")
+    assert page.locator("#keys i").count() == count - 1
+
+
+@pytest.mark.parametrize("is_phone", [False, True])
+def test_labels_and_the_readout_stay_in_sight_down_a_long_text(visit, classifier, is_phone):
+    maps = attention_maps(classifier, "seven two one " * 20)
+    page = visit(maps.html(), width=360 if is_phone else 1280, has_touch=is_phone, is_mobile=is_phone)
+    assert ("Tap" in page.inner_text("#readout")) == is_phone
+    page.locator("#rows button").nth(50).evaluate("row => row.scrollIntoView({block: 'center'})")
+    cells, row = page.locator("#cells").bounding_box(), page.locator("#rows button").nth(50).bounding_box()
+    (page.touchscreen.tap if is_phone else page.mouse.click)(cells["x"] + 2.5 * row["height"], row["y"] + 5)
+    assert_numbers(page, "#readout", [maps.encoder[-1, :, 50, 2].mean()])
+    for selector in ("#readout data", "#columns bdi"):
+        page.wait_for_function(IS_IN_SIGHT, arg=selector, timeout=5000)
+        assert page.eval_on_selector(selector, "label => parseFloat(getComputedStyle(label).fontSize)") >= 12
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_all_text_has_a_contrast_of_four_and_a_half(visit, maps, classifier, theme):
+    page = visit(maps.html("decoder", 0, 0), color_scheme=theme)
+    page.locator("#rows button").first.click()  # Its one weight is the peak, which has the strongest shade.
+    assert page.evaluate(LOWEST_CONTRAST) >= 4.5
+    page.locator("#cells").hover(position={"x": 3, "y": 3})
+    assert page.evaluate(LOWEST_CONTRAST) >= 4.5
+    for label in ("있음", "없음"):
+        page = visit(explain(classifier, "twenty seven", label).html(), color_scheme=theme)
+        assert page.evaluate(LOWEST_CONTRAST) >= 4.5
+    shade = page.eval_on_selector("#rollout mark", "mark => getComputedStyle(mark).backgroundColor")
+    assert len(set(shade.split()[1:4])) == 1  # Grey.
 
 
 def test_light_and_dark(visit, maps):

@@ -2,32 +2,61 @@
 
 const controls = byId("controls").elements;
 const view = {};
-let held = null; // The token that was focused or tapped. It stays while the layer or the head changes.
+// A pin is { side, token, labels }. It names a token and its sentence, so it outlasts a change of unit or of kind.
+let pin = null;
+let touched = null; // The token that has the focus, or the cell that was tapped.
+
+/** The pin as a choice in the open view, or null if its sentence is not shown there. */
+function pinned() {
+  if (!pin) return null;
+  const side = [pin.side, "query", "key"].find((side) => String(view.kind[side].tokens) === pin.labels);
+  return side ? { side, index: view.unit === "words" ? view.kind[side].groups[pin.token] : pin.token } : null;
+}
+
+function pinAt(choice) {
+  const side = choice && view.kind[choice.side];
+  const token = choice && (view.unit === "words" ? side.groups.indexOf(choice.index) : choice.index);
+  pin = side?.tokens[token] === undefined ? null : { side: choice.side, token, labels: String(side.tokens) };
+  touched = null;
+  settle();
+}
+
+/** Shows what stays when the pointer is elsewhere, and keeps the view for a reload. */
+function settle() {
+  const choice = pinned();
+  drawPin(choice);
+  drawChoice(view, choice ?? touched);
+  const { name: kind, unit, layer, head } = view;
+  remember({ kind, unit, layer, head, pin: choice && `${choice.side}-${choice.index}` });
+}
 
 function openKind(layer, head) {
-  view.kind = DATA.kinds[byId("controls").querySelector("[name=kind]:checked").value];
+  view.name = byId("controls").querySelector("[name=kind]:checked").value;
+  view.kind = DATA.kinds[view.name];
   view.unit = controls.unit.value;
-  held = null;
+  touched = null;
   controls.layer.replaceChildren(...[...Array(view.kind.layers).keys()].map((at) => new Option(at)));
   controls.head.replaceChildren(...headsOf(view.kind).map((at) => new Option(at)));
   drawOverview(view);
   drawTokens(view);
-  openHead(Math.min(layer, view.kind.layers - 1), head);
+  openHead(layer, head);
+  drawMask(view);
   fitHeatMap(view);
 }
 
+/** A layer that this kind does not have becomes its last, and such a head the mean. */
 function openHead(layer, head) {
-  view.layer = Number(layer);
-  view.head = head === "mean" ? head : Number(head);
+  view.layer = [...Array(view.kind.layers).keys()].find((at) => `${at}` === `${layer}`) ?? view.kind.layers - 1;
+  view.head = headsOf(view.kind).find((at) => `${at}` === `${head}`) ?? "mean";
   view.map = mapOf(view.kind, view.layer, view.head, view.unit);
   controls.layer.value = view.layer;
   controls.head.value = view.head;
   drawHead(view);
-  drawChoice(view, held);
+  settle();
 }
 
 /** A group of buttons is one stop for Tab, and the arrow keys move within it. */
-function moveWithArrows(group, rowLength) {
+function moveWithArrows(group, rowLength, onMove) {
   group.addEventListener("keydown", (event) => {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
     const buttons = [...group.querySelectorAll("button")];
@@ -37,6 +66,7 @@ function moveWithArrows(group, rowLength) {
     if (place === undefined) return;
     event.preventDefault();
     buttons[place]?.focus();
+    onMove?.(document.activeElement);
   });
 }
 
@@ -55,42 +85,42 @@ for (const type of ["focusin", "click"]) {
 moveWithArrows(byId("overview"), () => view.kind.heads + 1);
 
 for (const list of document.querySelectorAll(".tokens")) {
-  const tokenAt = ({ target }) => {
-    const button = target.closest("button");
-    return button && { side: list.dataset.side, index: Number(button.value) };
-  };
-  for (const type of ["focusin", "click"]) {
-    list.addEventListener(type, (event) => {
-      held = tokenAt(event) ?? held;
-      if (held?.side !== list.dataset.side) return;
-      for (const button of list.children) button.tabIndex = Number(button.value) === held.index ? 0 : -1;
-      drawChoice(view, held);
-    });
-  }
-  list.addEventListener("mouseover", (event) => drawChoice(view, tokenAt(event) ?? held));
-  list.addEventListener("mouseleave", () => drawChoice(view, held));
-  moveWithArrows(list, () => 1);
+  const tokenOf = (button) => ({ side: list.dataset.side, index: Number(button.value) });
+  const onToken = (type, act) =>
+    list.addEventListener(type, ({ target }) => target.closest("button") && act(target.closest("button")));
+  onToken("focusin", (button) => {
+    for (const other of list.children) other.tabIndex = other === button ? 0 : -1;
+    touched = tokenOf(button);
+    settle();
+  });
+  onToken("click", (button) => pinAt(button.ariaPressed === "true" ? null : tokenOf(button)));
+  onToken("mouseover", (button) => IS_TOUCH || drawChoice(view, tokenOf(button)));
+  list.addEventListener("mouseleave", settle);
+  moveWithArrows(list, () => 1, (button) => pinAt(tokenOf(button)));
 }
 
-byId("cells").addEventListener("mousemove", ({ clientX, clientY, currentTarget }) => {
-  const box = currentTarget.getBoundingClientRect();
+function cellAt({ clientX, clientY }) {
+  const box = byId("cells").getBoundingClientRect();
   const place = (share, count) => Math.max(0, Math.min(count - 1, Math.floor(share * count)));
   const index = place((clientY - box.top) / box.height, view.map.rows);
-  drawChoice(view, { side: "query", index, column: place((clientX - box.left) / box.width, view.map.columns) });
-});
-byId("cells").addEventListener("mouseleave", () => drawChoice(view, held));
+  return { side: "query", index, column: place((clientX - box.left) / box.width, view.map.columns) };
+}
+byId("cells").addEventListener("mousemove", (event) => drawChoice(view, cellAt(event)));
+byId("cells").addEventListener("click", (event) => drawChoice(view, (touched = cellAt(event))));
+byId("cells").addEventListener("mouseleave", settle);
 
-const letGo = () => drawChoice(view, (held = null));
-addEventListener("keydown", ({ key }) => key === "Escape" && letGo());
-addEventListener("click", ({ target }) => {
-  if (target.isConnected && !target.closest("button, #controls, #cells")) letGo();
-});
+addEventListener("keydown", ({ key }) => key === "Escape" && pinAt(null));
+addEventListener("scroll", keepColumnsInSight);
 addEventListener("resize", () => fitHeatMap(view));
 addEventListener("themechange", () => {
   drawOverview(view);
   drawHead(view);
 });
 
-byId("controls").querySelector(`[name=kind][value=${DATA.start.kind}]`).checked = true;
-controls.unit.value = "tokens";
-openKind(DATA.start.layer ?? Infinity, DATA.start.head);
+const start = { ...DATA.start, ...remembered() };
+const [side, index] = (start.pin ?? "").split("-");
+const kind = Object.hasOwn(DATA.kinds, start.kind) ? start.kind : DATA.start.kind;
+byId("controls").querySelector(`[name=kind][value=${kind}]`).checked = true;
+controls.unit.value = start.unit === "words" ? "words" : "tokens";
+openKind(start.layer, start.head);
+if (["query", "key"].includes(side)) pinAt({ side, index: Number(index) });

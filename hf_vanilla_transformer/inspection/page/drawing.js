@@ -3,7 +3,11 @@
 const byId = (id) => document.getElementById(id);
 const LINES_A_TOKEN = 5; // Every line at once would be a grey wall, and slow.
 const ROW_PIXELS = 24;
-const CELL_PIXELS = { least: 14, most: 42 };
+const IS_TOUCH = matchMedia("(pointer: coarse)").matches;
+const CELL_PIXELS = { least: IS_TOUCH ? 24 : 15, most: 42 };
+const HINT = IS_TOUCH
+  ? "Tap a cell for its weight. Tap a token to pin it, and again to let go."
+  : "Point at a token or a cell. Click a token to pin it, or Tab to one and use the arrow keys.";
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -12,6 +16,7 @@ function element(tag, properties = {}, ...children) {
 }
 
 const number = (weight, digits) => element("data", { value: weight }, weight.toFixed(digits));
+const weightOf = (link, digits) => (link.masked ? element("i", {}, "masked") : number(link.weight, digits));
 const headName = (head) => (head === "mean" ? "mean of heads" : `head ${head}`);
 const headsOf = (kind) => [...Array(kind.heads).keys(), "mean"];
 
@@ -66,6 +71,26 @@ function drawTokens({ kind, unit }) {
     `Rows: ${kind.query.caption.toLowerCase()}. Columns: ${kind.key.caption.toLowerCase()}. Each row sums to one.`;
 }
 
+/** Hatches the future in the heat map and in the overview, with one staircase that CSS stretches over each. */
+function drawMask({ map: { rows, columns, causal } }) {
+  const corner = (column, row) => `${(100 * Math.min(column, columns)) / columns}% ${(100 * row) / rows}%`;
+  const stairs = [...Array(rows).keys()].flatMap((row) => [corner(row + 1, row), corner(row + 1, row + 1)]);
+  byId("panels").style.setProperty("--future", `polygon(${stairs}, 100% 100%, 100% 0)`);
+  byId("panels").classList.toggle("causal", causal);
+}
+
+/** Sticky labels follow only their own scroller, so they move down by as much of it as the page has scrolled away. */
+function keepColumnsInSight() {
+  const covered = byId("readout").getBoundingClientRect().bottom - byId("heat-scroller").getBoundingClientRect().top;
+  byId("heat").style.setProperty("--covered", `${Math.max(0, covered)}px`);
+}
+
+function drawPin(pin) {
+  for (const button of document.querySelectorAll(".tokens button")) {
+    button.ariaPressed = button.parentNode.dataset.side === pin?.side && Number(button.value) === pin.index;
+  }
+}
+
 function fitHeatMap({ map }) {
   byId("heat").style.setProperty("--cell", `${CELL_PIXELS.most}px`); // For measuring the labels at their largest.
   const room = (byId("heat-scroller").clientWidth - byId("rows").offsetWidth - 1) / map.columns;
@@ -115,15 +140,15 @@ function drawChoice({ kind, unit, map }, choice) {
       if (list.parentNode.id !== "lines") return;
       const link = isOwnSide ? undefined : links[index];
       button.style.setProperty("--share", link ? link.weight / map.peak : 0);
-      button.querySelector("data")?.remove();
-      if (link) button.append(number(link.weight, 2));
+      button.querySelector("data, i")?.remove();
+      if (link) button.append(weightOf(link, 2));
     });
   }
   drawLines(byId("chosen"), links.filter((link) => link.weight > 0));
 
   byId("marker").hidden = !choice;
   if (!choice) {
-    byId("readout").replaceChildren("Point at a token, or Tab to one and use the arrow keys.");
+    byId("readout").replaceChildren(HINT);
     return;
   }
   const [row, column] = choice.side === "query" ? [choice.index, choice.column] : [undefined, choice.index];
@@ -134,9 +159,9 @@ function drawChoice({ kind, unit, map }, choice) {
   const named = choice.column === undefined ? strongest(links, 6) : [links[choice.column]];
   byId("readout").replaceChildren(
     element("b", {}, element("bdi", {}, kind[choice.side][unit][choice.index])),
-    choice.side === "query" ? " attends to " : " is seen by ",
-    ...named.map(({ other, weight }) =>
-      element("span", {}, element("bdi", {}, kind[otherSide][unit][other]), " ", number(weight, 3)),
+    named[0]?.masked ? " cannot see " : choice.side === "query" ? " attends to " : " is seen by ",
+    ...named.map((link) =>
+      element("span", {}, element("bdi", {}, kind[otherSide][unit][link.other]), " ", weightOf(link, 3)),
     ),
   );
 }

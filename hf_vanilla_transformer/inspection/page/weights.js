@@ -1,4 +1,4 @@
-// The numbers. A map is { rows, columns, values, peak }, with its values row after row.
+// The numbers. A map is { rows, columns, values, peak, causal }, with its values row after row.
 "use strict";
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
@@ -29,19 +29,21 @@ function mapOf(kind, layer, head, unit) {
   const values = new Float32Array(rows * columns);
   for (const one of heads) {
     let at = (layer * kind.heads + one) * rowOf.length * columnOf.length;
-    for (const row of rowOf) {
-      const share = 1 / (FULL_WEIGHT * heads.length * tokensInRow[row]);
+    rowOf.forEach((row, token) => {
+      const part = kind.causal ? Number(row !== rowOf[token - 1]) : 1 / tokensInRow[row];
+      const share = part / (FULL_WEIGHT * heads.length);
       for (const column of columnOf) values[row * columns + column] += fractions[at++] * share;
-    }
+    });
   }
-  return { rows, columns, values, peak: values.reduce((most, value) => Math.max(most, value), 0) };
+  const peak = values.reduce((most, value) => Math.max(most, value), 0);
+  return { rows, columns, values, peak, causal: kind.causal };
 }
 
 /** A query's row or a key's column, as links in the order of the other side's tokens. */
 function linksOf(map, side, index) {
   return Array.from({ length: side === "query" ? map.columns : map.rows }, (_, other) => {
     const [query, key] = side === "query" ? [index, other] : [other, index];
-    return { query, key, other, weight: map.values[query * map.columns + key] };
+    return { query, key, other, weight: map.values[query * map.columns + key], masked: map.causal && key > query };
   });
 }
 
