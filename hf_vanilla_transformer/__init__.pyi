@@ -38,6 +38,7 @@ from .model.layers import EncoderLayer as EncoderLayer
 from .model.layers import FeedForward as FeedForward
 from .model.modeling import VanillaTransformerModel as VanillaTransformerModel
 from .model.translator import VanillaTransformerForConditionalGeneration as VanillaTransformerForConditionalGeneration
+from .serving.server import serve as serve
 from .tasks.loaded_model import LoadedModel as LoadedModel
 from .tasks.trainer_metrics import compute_metrics as compute_metrics
 from .tasks.trainer_metrics import metric_path as metric_path

@@ -19,7 +19,7 @@ PACKAGE = Path(hf_vanilla_transformer.__file__).parent
 LAYERS = [
     ["__main__"],
     ["cli"],
-    ["demo", "loading", "registration"],
+    ["demo", "loading", "registration", "serving"],
     ["training", "inspection", "convert", "numbers_task", "trainer_patches"],
     ["inference"],
     ["tasks"],

@@ -18,7 +18,7 @@ from ..wording import as_flags
 
 COMMANDS = (
     *("demo", "preview", "train", "push", "evaluate", "compare", "translate", "classify", "score"),
-    *("attention", "align", "explain", "convert", "export"),
+    *("attention", "align", "explain", "serve", "convert", "export"),
 )
 INTERRUPTED = 130  # The shell's status for Ctrl-C.
 

@@ -40,9 +40,9 @@ def run(arguments: argparse.Namespace) -> None:
         device=arguments.device,
         max_tokens=arguments.max_tokens or MAX_TOKENS,
     )
-    print(
-        f"Explaining {found.label} ({found.probability:.3f}). {found.other_prediction or ''}".strip(), file=sys.stderr
-    )
+    print(f"Explaining {found.label} ({found.probability:.3f}).", file=sys.stderr)
+    if found.other_prediction:
+        print(found.other_prediction, file=sys.stderr)
     print(*found.scores, "word", sep="\t")
     for word, *scores in zip(found.words, *found.scores.values(), strict=True):
         print(*(f"{score:z.4f}" for score in scores), word, sep="\t")

@@ -1,0 +1,1 @@
+"""A page to type into, made with Gradio."""

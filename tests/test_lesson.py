@@ -1,0 +1,39 @@
+"""The lesson, in a real kernel and an empty folder, with few steps and one seed."""
+
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+DOCS = Path(__file__).parents[1] / "docs"
+SHORTER = {"STEPS, SEEDS = 300, 3": "STEPS, SEEDS = 6, 1", "columns=columns,": "columns=columns, max_steps=20,"}
+
+
+def read(name):
+    return nbformat.read(DOCS / name, as_version=4)
+
+
+def test_the_korean_lesson_has_the_same_code():
+    english, korean = (
+        [cell.cell_type == "code" and (cell.source, cell.outputs) for cell in read(name).cells]
+        for name in ("lesson.ipynb", "lesson.ko.ipynb")
+    )
+    assert english == korean
+    assert not any(code and code[1] for code in english)  # Stored output would be a copy of the source, and drift.
+
+
+def test_the_lesson_runs_and_draws(tmp_path):
+    lesson = read("lesson.ipynb")
+    for long, short in SHORTER.items():
+        (cell,) = (cell for cell in lesson.cells if long in cell.source)
+        cell.source = cell.source.replace(long, short)
+    # A change that never reached the model would leave the loss exactly as it was.
+    check = "assert len({history['loss'].iloc[-1] for (_, history), in runs.values()}) == len(runs) == 9"
+    lesson.cells.append(nbformat.v4.new_code_cell(check))
+    NotebookClient(lesson, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+
+    shown = [output.get("data", {}) for cell in lesson.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in data for data in shown) == 14
+    assert sum("<iframe" in data.get("text/html", "") for data in shown) == 3
+    assert any("scores.softmax(dim=-1)" in data.get("text/markdown", "") for data in shown)
+    assert (tmp_path / "lesson-answers.xlsx").exists()
