@@ -15,6 +15,7 @@ from .inference import classify as classify
 from .inference import classify_file as classify_file
 from .inference import translate as translate
 from .inference import translate_file as translate_file
+from .inference.exports import LoadedExport as LoadedExport
 from .inference.loading import load as load
 from .inference.scoring import PairScore as PairScore
 from .inference.scoring import score as score

@@ -10,7 +10,7 @@ from transformers import pipeline
 
 from .data.examples import read_examples
 from .errors import UserError
-from .inference.loading import choose_device
+from .inference.folders import choose_device
 from .inspection.maps import attention_maps
 from .numbers_task import number_pairs
 from .training.own_files import own_files_in

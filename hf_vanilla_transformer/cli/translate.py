@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 KEYWORDS = (
     *("beams", "length_penalty", "ensemble", "sample", "top_p", "temperature", "seed"),
-    *("batch_size", "split", "device"),
+    *("batch_size", "split", "compile", "device"),
 )
 
 
@@ -44,6 +44,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--batch-size", type=positive_int, default=32, metavar="N", help="sentences at once (default: 32)"
     )
+    parser.add_argument("--compile", action="store_true", help="faster for single sentences, after half a minute")
     add_out(parser)
     add = parser.add_argument_group("sampling").add_argument
     add("--sample", action="store_true", help="draw each token by its probability, in place of a search")

@@ -1,16 +1,28 @@
 """Some rows of a file's examples, such as those held out for validation."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ..text.cleaning import clean
 from ..text.lexicon import Pair
 from .examples import Examples
 from .selection import Text
-from .tokenizing import texts_at
+
+ROWS_AT_ONCE = 4096
+
+
+def texts_at(column: pa.ChunkedArray, rows: np.ndarray, cleaned: bool = False) -> Iterator[list[str]]:
+    """The texts in the given ascending rows, some thousands at a time."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some = rows[start : start + ROWS_AT_ONCE]
+        # `take` joins a column's chunks first, so it gets only the slice that it needs.
+        texts = column.slice(some[0], some[-1] - some[0] + 1).take(some - some[0]).to_pylist()
+        yield [*map(clean, texts)] if cleaned else texts
 
 
 @dataclass(frozen=True)

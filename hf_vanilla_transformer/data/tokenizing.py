@@ -12,20 +12,9 @@ import torch
 from torch import Tensor
 
 from ..paper.loss import IGNORED
-from ..text.cleaning import clean
 from ..text.targets import for_targets
+from .part import ROWS_AT_ONCE, texts_at
 from .selection import PAIR, Text
-
-ROWS_AT_ONCE = 4096
-
-
-def texts_at(column: pa.ChunkedArray, rows: np.ndarray, cleaned: bool = False) -> Iterator[list[str]]:
-    """The texts in the given ascending rows, some thousands at a time."""
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        some = rows[start : start + ROWS_AT_ONCE]
-        # `take` joins a column's chunks first, so it gets only the slice that it needs.
-        texts = column.slice(some[0], some[-1] - some[0] + 1).take(some - some[0]).to_pylist()
-        yield [*map(clean, texts)] if cleaned else texts
 
 
 class TokenColumn:

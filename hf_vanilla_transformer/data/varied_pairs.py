@@ -12,7 +12,8 @@ from transformers import PreTrainedTokenizerBase
 from ..text.lexicon import Pair
 from ..text.variation import Variation
 from .examples import store_pairs
-from .tokenizing import Encoded, TokenColumn, encode_pairs, texts_at
+from .part import texts_at
+from .tokenizing import Encoded, TokenColumn, encode_pairs
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..model.checks import check_ids
-from ..model.losses import ItemCount, per_item
+from ..model.losses import ItemCount, per_item, projected_cross_entropy
 from ..paper.loss import IGNORED
 from .kernels import linear, weight_gradient
 
@@ -28,15 +28,32 @@ def chunked_cross_entropy(
 
     With `r_drop`, the α of `training/r_drop.py`, the states are (..., 2, d_model): two readings of each token.
     """
-    counted = labels != IGNORED
-    rows = counted.flatten().nonzero()[:, 0]
-    targets = labels.flatten()[rows].long()
-    check_ids(targets, projection.weight.shape[0], "labels")
-    states = states.flatten(0, -2).index_select(0, rows)
+    if torch.compiler.is_compiling():  # A compiler fuses the plain form by itself.
+        plain = projected_cross_entropy(states, projection, labels, smoothing, item_count)
+        return plain + r_drop * _divergence(projection(states), labels, item_count) if r_drop else plain
+    counted, states, targets = labels != IGNORED, states.flatten(0, -2), labels.flatten().long()
+    if labels.is_cpu:  # A GPU would have to stop and say where the padding is, so there it is weighted by 0.
+        rows = counted.flatten().nonzero()[:, 0]
+        states, targets = states.index_select(0, rows), targets[rows]
+        check_ids(targets, projection.weight.shape[0], "labels")
     loss = partial(_r_drop_loss_and_gradient, alpha=r_drop) if r_drop else _loss_and_gradient
     loss = partial(loss, smoothing=smoothing)
+    loss = loss if labels.is_cpu else partial(_without_padding, loss)
     total = _ChunkedLoss.apply(states, projection.weight, projection.bias, targets, loss, torch.is_grad_enabled())
     return per_item(total, counted, item_count)
+
+
+def _divergence(logits: Tensor, labels: Tensor, item_count: ItemCount) -> Tensor:
+    """R-Drop's term without its α. logits: (..., 2, vocabulary)."""
+    first, second = logits.float().log_softmax(dim=-1).unbind(dim=-2)
+    both_ways = ((first.exp() - second.exp()) * (first - second)).sum(dim=-1)
+    return per_item((both_ways * (labels[..., 0] != IGNORED)).sum() / 2, labels != IGNORED, item_count)
+
+
+def _without_padding(loss: Callable, logits: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    counted = right != IGNORED
+    losses, grad = loss(logits, right * counted)
+    return losses * counted[:, 0], grad.mul_(counted)
 
 
 def _chunks(count: int, on_cpu: bool) -> list[slice]:
@@ -86,7 +103,8 @@ class _ChunkedLoss(torch.autograd.Function):
         ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, loss: Callable, learning: bool
     ) -> Tensor:
         device = states.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        is_cast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+        dtype = torch.get_autocast_dtype(device) if is_cast else weight.dtype
         matrix = weight.to(dtype)
         total = states.new_zeros((), dtype=torch.float32)
         states_grad = torch.empty_like(states) if learning else None

@@ -1,9 +1,10 @@
 """Translates a batch by our own search where the settings allow, or else by `generate()`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
@@ -13,17 +14,16 @@ from ..model.checks import check_ids
 from ..model.decoding import Outputs, generate_batch, without_dropout
 from ..model.generation_settings import STOCK_DEFAULTS, GenerationSettings
 from ..model.translator import VanillaTransformerForConditionalGeneration
-from ..paper.search import beam_search
 from ..paper.transformer import Transformer
 from .modules import fast_kernels
-from .processors import PROCESSOR_SETTINGS, Processed
+from .processors import PROCESSOR_SETTINGS, RAISING_SETTINGS, Endings, Processed, end_ids
 from .sampling import Sampled, Sampling
 from .scorer import CachedScorer, Ensemble, Scorer
 from .search import BatchedBeamSearch
 
 SEARCH_SETTINGS = PROCESSOR_SETTINGS | {
     *("num_beams", "length_penalty", "length_penalty_form", "max_length", "max_new_tokens", "max_extra_length"),
-    *("num_return_sequences", "early_stopping"),
+    *("num_return_sequences", "early_stopping", "compile"),
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id", "transformers_version"),
 }
 # Any other setting must have the value at which it does nothing.
@@ -39,11 +39,12 @@ def search_batch(
     sampling: Sampling | None = None,
 ) -> Outputs:
     """What `generate_batch` returns, sooner. Further models in an `ensemble`, and `sampling`, are ours alone."""
+    options = dict(options)
     arguments = {name: value for name, value in options.items() if name != "generation_config"}
     settings = GenerationSettings(model, options.get("generation_config"), arguments)
     if obstacle := _obstacle([model, *ensemble], settings, draws_samples=sampling is not None):
-        if ensemble or sampling:
-            raise UserError(f"`ensemble` and `sample` cannot be used with this model's {obstacle}.")
+        if ensemble or sampling or options.pop("compile", False):
+            raise UserError(f"`ensemble`, `sample` and `compile` cannot be used with this model's {obstacle}.")
         return generate_batch(model, ids, mask, options)
     check_ids(ids, model.config.vocab_size, "input_ids")
     count = settings.get("num_return_sequences", 1)
@@ -61,47 +62,44 @@ def _search(
     n_best: int,
     sampling: Sampling | None = None,
 ) -> Outputs:
-    beams, end_id = settings.get("num_beams", 1), settings.get("eos_token_id", -1)
-    start = ids.new_full((1, 1), settings.get("decoder_start_token_id"))
+    get, beams = settings.get, settings.get("num_beams", 1)
     limits = _most_new_tokens(settings, mask.sum(dim=1), min(each.config.max_position_embeddings for each in models))
-    longest = int(limits.max())
-    stops_early = settings.get("early_stopping", False)
-
     with ExitStack() as stack:
         scorers = []
         for model in models:
             stack.enter_context(fast_kernels(model))
             stack.enter_context(without_dropout(model))
             transformer = Transformer(model.get_encoder(), model.get_decoder(), model.get_output_embeddings())
-            scorers.append(CachedScorer(transformer, ids, mask.bool(), beams, longest))
-        scorer: Scorer = Processed(Ensemble(scorers) if len(scorers) > 1 else scorers[0], settings, limits)
+            scorers.append(CachedScorer(transformer, ids, mask.bool(), beams, int(limits.max()), get("compile", False)))
+        scorer: Scorer = Ensemble(scorers) if len(scorers) > 1 else scorers[0]
+        scorer = Processed(scorer, settings, ids, mask.bool(), limits)
         if sampling:
-            scorer = Sampled(scorer, sampling, sampling.draws(ids, mask, longest))
-        if len(ids) == n_best == 1 and not stops_early:  # The plain search has less to keep track of.
-            return [[beam_search(_for_one_sentence(scorer), start, end_id, longest, beams, settings.penalty)]]
-        return BatchedBeamSearch(scorer, start, end_id, limits, beams, settings.penalty, n_best, stops_early).run()
+            scorer = Sampled(scorer, sampling, sampling.draws(ids, mask, limits.max()))
+        return BatchedBeamSearch(
+            scorer,
+            get("decoder_start_token_id"),
+            Endings(settings, ids),
+            limits,
+            beams,
+            _width(settings),
+            settings.penalty,
+            n_best,
+            stops_early=get("early_stopping", False),
+            scores_may_rise=any(map(get, RAISING_SETTINGS)),
+        ).run()
 
 
-def _most_new_tokens(settings: GenerationSettings, source_lengths: Tensor, most_positions: int) -> Tensor:
+def _width(settings: GenerationSettings) -> int:
+    """Each beam can end with each end token, and must have one more candidate."""
+    return settings.get("num_beams", 1) * max(2, 1 + len(end_ids(settings)))
+
+
+def _most_new_tokens(settings: GenerationSettings, source_lengths: Tensor, most_positions: int) -> np.ndarray:
     if settings.fixes_length:
         limits = torch.full_like(source_lengths, settings.get("max_new_tokens") or settings.get("max_length") - 1)
     else:
         limits = settings.length_limits(source_lengths, 1, most_positions) - 1
-    return limits.clamp(min=1, max=most_positions)
-
-
-def _for_one_sentence(scorer: Scorer) -> Callable[[Tensor], Tensor]:
-    """The plain search passes only its prefixes, so each one's parent is found by comparing them with the last."""
-    last: Tensor | None = None
-
-    def next_log_probs(prefixes: Tensor) -> Tensor:
-        nonlocal last
-        if last is not None:
-            scorer.follow((prefixes[:, None, :-1] == last).all(dim=-1).int().argmax(dim=-1)[None])
-        last = prefixes
-        return scorer.next_log_probs(prefixes[None])[0]
-
-    return next_log_probs
+    return limits.clamp(min=1, max=most_positions).cpu().numpy()
 
 
 def _obstacle(models: Sequence[PreTrainedModel], settings: GenerationSettings, draws_samples: bool) -> str | None:
@@ -114,9 +112,9 @@ def _obstacle(models: Sequence[PreTrainedModel], settings: GenerationSettings, d
     others = {name: value for name in sorted(given - SEARCH_SETTINGS) if (value := get(name)) is not None}
     suits = {
         **{name: isinstance(value, int | float | str) and value == NEUTRAL.get(name) for name, value in others.items()},
-        "eos_token_id": isinstance(get("eos_token_id", -1), int),
+        "eos_token_id": isinstance(get("eos_token_id", -1), int | list),
         "decoder_start_token_id": isinstance(get("decoder_start_token_id"), int),
-        "num_beams": 1 <= beams <= models[0].config.target_vocab_size // 2,
+        "num_beams": beams >= 1 and _width(settings) <= models[0].config.target_vocab_size,
         "num_return_sequences": draws_samples or 1 <= get("num_return_sequences", 1) <= beams,
         "early_stopping": isinstance(get("early_stopping", False), bool),
         "max_new_tokens": get("max_new_tokens", 1) >= 1,

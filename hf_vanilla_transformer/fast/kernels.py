@@ -72,7 +72,7 @@ class _OneDnnLinear(torch.autograd.Function):
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`scores.topk(k)` for (rows, columns). Only the k groups of columns with the best maxima need a search."""
     group_count = scores.shape[1] // TOP_K_GROUP
-    if not scores.is_cpu or group_count < 4 * k:
+    if not scores.is_cpu or len(scores) == 1 or group_count < 4 * k:
         return scores.topk(k)
     grouped = group_count * TOP_K_GROUP
     groups = scores[:, :grouped].unflatten(1, (TOP_K_GROUP, group_count)).amax(dim=1).topk(k).indices

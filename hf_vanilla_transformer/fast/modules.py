@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..model.embeddings import PositionalEncoding
 from ..paper.attention import MultiHeadAttention
+from ..paper.layers import DecoderLayer
 from .kernels import is_plain_cpu, linear, prefers_onednn
 
 SHORT_ROW = 32  # Keys. Fewer cannot fill a CPU's vector registers.
@@ -36,11 +37,16 @@ class ThriftyDropout(nn.Dropout):
 class ShortRowAttention(MultiHeadAttention):
     """On a CPU, the fused kernel trains slowly on few keys and in half precision. Separate products are faster."""
 
+    is_causal = False  # Set by `only_causal_masks`.
+
     def attend(
         self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         is_short, is_half = keys.shape[-2] < SHORT_ROW, keys.dtype.itemsize == 2
         if not (need_weights or (self.training and (is_short or is_half))) or not is_plain_cpu(keys):
+            if self.is_causal and self.training and not need_weights:  # The fastest fused kernels take no mask.
+                fused = nn.functional.scaled_dot_product_attention
+                return fused(queries, keys, values, dropout_p=self.dropout, is_causal=True), None
             return super().attend(queries, keys, values, mask, need_weights)
         scores = (queries / math.sqrt(queries.shape[-1])) @ keys.transpose(-2, -1)
         if mask is not None:  # Adding needs no work in the backward pass, where filling would.
@@ -83,3 +89,16 @@ def fast_kernels(model: nn.Module) -> Iterator[None]:
     finally:
         for module, kind in stock:
             module.__class__ = kind
+
+
+@contextmanager
+def only_causal_masks(model: nn.Module) -> Iterator[None]:
+    """With `fast_kernels`, for a caller whose training batches need no other mask in the decoder's self-attention."""
+    attentions = [module.self_attn for module in model.modules() if isinstance(module, DecoderLayer)]
+    for attention in attentions:
+        vars(attention)["is_causal"] = True
+    try:
+        yield
+    finally:
+        for attention in attentions:
+            del vars(attention)["is_causal"]

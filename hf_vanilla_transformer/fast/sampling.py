@@ -37,20 +37,20 @@ class Sampled:
     def __init__(self, scorer: Scorer, sampling: Sampling, draws: Tensor) -> None:
         self.scorer, self.sampling, self.draws = scorer, sampling, draws
 
-    def next_log_probs(self, prefixes: Tensor) -> Tensor:
+    def next_log_probs(self, prefixes: np.ndarray) -> Tensor:
         scores = self.scorer.next_log_probs(prefixes)[:, 0]
         # Apple's GPUs have no doubles, and in singles a long sum would lose the rare tokens.
         warped = scores.cpu().double() / self.sampling.temperature
         if self.sampling.top_p < 1:
-            warped = TopPLogitsWarper(self.sampling.top_p)(prefixes[:, 0], warped)  # type: ignore[arg-type,assignment]
+            warped = TopPLogitsWarper(self.sampling.top_p)(None, warped)  # type: ignore[arg-type,assignment]
         cumulative = warped.softmax(dim=-1).cumsum(dim=-1)
         thresholds = self.draws[:, prefixes.shape[-1] - 1, None] * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, thresholds, right=True)
         return torch.full_like(scores, -math.inf).scatter_(1, tokens.to(scores.device), 0.0)[:, None]
 
-    def follow(self, parents: Tensor) -> None:
+    def follow(self, parents: np.ndarray) -> None:
         self.scorer.follow(parents)
 
-    def keep(self, rows: Tensor) -> None:
+    def keep(self, rows: np.ndarray) -> None:
         self.scorer.keep(rows)
-        self.draws = self.draws[rows.cpu()]
+        self.draws = self.draws[rows]

@@ -1,105 +1,104 @@
 """What a search asks about the next token, and the model's answer to it."""
 
+import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..model.scoring import log_mean
-from ..paper.layers import LayerCache
 from ..paper.transformer import Transformer
+from .step import Memory, step_of
+
+BLOCK = 16  # Steps that the cache has room for at first. A compiled step's source is padded to a multiple of it.
 
 
 class Scorer(Protocol):
     """Anything that scores the next token for a batch of sentences. It may remember its earlier steps."""
 
-    def next_log_probs(self, prefixes: Tensor) -> Tensor:
+    def next_log_probs(self, prefixes: np.ndarray) -> Tensor:
         """(sentences, beams, length) → (sentences, beams, vocabulary), which the search may overwrite."""
 
-    def follow(self, parents: Tensor) -> None:
+    def follow(self, parents: np.ndarray) -> None:
         """(sentences, beams): for each prefix of the next step, the beam of this step that it extends."""
 
-    def keep(self, rows: Tensor) -> None:
+    def keep(self, rows: np.ndarray) -> None:
         """Only these sentences go on, in this order."""
-
-
-class BeamCache:
-    """A `KeyValueCache` in storage that is allocated once. Without a `capacity` it holds the source."""
-
-    def __init__(self, capacity: int | None = None) -> None:
-        self.capacity = capacity
-        self.length = 0
-        self.storage: Tensor  # (keys and values, sentences, heads, capacity, d_k)
-
-    @property
-    def is_complete(self) -> bool:
-        return self.capacity is None and self.length > 0
-
-    def read(self) -> tuple[Tensor, Tensor]:
-        keys, values = self.storage[:, :, :, : self.length]
-        return keys, values
-
-    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        sentences, heads, count, d_k = keys.shape
-        if not self.length:
-            self.storage = keys.new_empty(2, sentences, heads, self.capacity or count, d_k)
-        self.length += count
-        all_keys, all_values = self.read()
-        all_keys[:, :, -count:], all_values[:, :, -count:] = keys, values
-        return all_keys, all_values
-
-    def shrink(self, count: int, gaps: Tensor, fillers: Tensor) -> None:
-        """Move the sentences at `fillers` to `gaps`, and keep the first `count`. The others are not copied."""
-        if len(gaps):
-            used = self.storage[:, :, :, : self.length]
-            used.index_copy_(1, gaps, used.index_select(1, fillers))
-        self.storage = self.storage[:, :count]
 
 
 class CachedScorer:
     """Runs only the newest token of each beam through the decoder.
 
     The beams of a sentence go side by side, as if they were positions of one sequence. So the source's keys and values
-    are projected once a sentence. Each step appends one key a beam, and nothing is ever reordered: a mask tells each
+    are projected once a sentence. Each step stores one key a beam, and nothing is ever reordered: a mask tells each
     beam which of the stored keys are its own ancestors.
+
+    compiles: whether a lone sentence goes through the compiled step, which wants the same shapes at every step.
     """
 
-    def __init__(self, transformer: Transformer, source: Tensor, real: Tensor, beams: int, max_length: int) -> None:
-        self.transformer = transformer
-        self.normalises = beams > 1  # A lone beam has no rival, so logits will do. `generate()` processes those too.
-        self.memory = transformer.encode(source, real)
-        self.source_mask = real[:, None, None, :]
-        self.caches = [(BeamCache(max_length * beams), BeamCache()) for _ in transformer.decoder.layers]
-        self.ancestors = real.new_ones(len(source), 1, 1)  # (sentences, beams, stored keys)
+    def __init__(
+        self, transformer: Transformer, source: Tensor, real: Tensor, beams: int, longest: int, compiles: bool
+    ) -> None:
+        self.beams, self.compiles, self.device = beams, compiles and len(source) == 1, source.device
+        self.step = step_of(transformer, longest, self.compiles)
+        memory = transformer.encode(source, real)
+        if self.compiles:
+            spare = -source.shape[1] % BLOCK
+            memory, real = nn.functional.pad(memory, (0, 0, 0, spare)), nn.functional.pad(real, (0, spare))
+        cross: list[Any] = [layer.cross_attn for layer in transformer.decoder.layers]
+        self.source = [torch.stack([each.split_heads(f(memory)) for f in (each.k_proj, each.v_proj)]) for each in cross]
+        self.source_mask = self._for_each_head(np.where(real.cpu()[:, None], 0, -math.inf))
+        self.target = [stored[..., :0, :] for stored in self.source]
+        self.ancestors = np.empty((len(source), 1, 0), np.float32)  # The mask, as (sentences, beams, keys).
 
-    def next_log_probs(self, prefixes: Tensor) -> Tensor:
-        decoder, (count, beams, length) = self.transformer.decoder, prefixes.shape
-        newest = decoder.embed_tokens(prefixes[:, :, -1].reshape(-1, 1))
-        states = decoder.decode(
-            decoder.embed(newest, start=length - 1).view(count, beams, -1),
-            self.memory,  # Only the first step reads it. After that the caches hold its keys and values.
-            self.ancestors[:, None],
-            self.source_mask,
-            caches=[LayerCache(*pair) for pair in self.caches],
-            need_weights=newest.is_cpu and count > 1,  # For so few queries a head, a CPU's fused kernel is the slower.
-        )
-        logits = self.transformer.projection(states).float()
-        return torch.log_softmax(logits, dim=-1, out=logits) if self.normalises else logits
+    def next_log_probs(self, prefixes: np.ndarray) -> Tensor:
+        count, beams, length = prefixes.shape
+        newest = prefixes[:, :, -1]
+        if self.compiles and beams < self.beams:  # The first step has one beam, and must look like the others.
+            newest, self.ancestors = newest.repeat(self.beams, axis=1), self.ancestors.repeat(self.beams, axis=1)
+        ids = torch.from_numpy(newest.flatten()).to(self.device)
+        logits = self.step(ids, length - 1, self._memory(length))[: count * beams].view(count, beams, -1).float()
+        # A lone beam has no rival, so logits will do. `generate()` processes those too.
+        return torch.log_softmax(logits, dim=-1, out=logits) if self.beams > 1 else logits
 
-    def follow(self, parents: Tensor) -> None:
-        count, beams = parents.shape
-        inherited = self.ancestors[torch.arange(count, device=parents.device)[:, None], parents]
-        own_key = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(count, -1, -1)
-        self.ancestors = torch.cat([inherited, own_key], dim=-1)
+    def follow(self, parents: np.ndarray) -> None:
+        self.ancestors = self.ancestors[np.arange(len(parents))[:, None], parents]
 
-    def keep(self, rows: Tensor) -> None:
-        moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
-        origins = rows[moved]
-        for pair in self.caches:
-            for cache in pair:
-                cache.shrink(len(rows), moved, origins)
-        self.source_mask, self.ancestors = self.source_mask[rows], self.ancestors[rows]
+    def keep(self, rows: np.ndarray) -> None:
+        """The search moves few rows, and only those are copied."""
+        gaps = np.flatnonzero(rows != np.arange(len(rows)))
+        if len(gaps):
+            places, origins = (torch.from_numpy(each).to(self.device) for each in (gaps, rows[gaps]))
+            for stored in self.source + self.target:
+                stored.index_copy_(1, places, stored.index_select(1, origins))
+        self.source, self.target = ([each[:, : len(rows)] for each in side] for side in (self.source, self.target))
+        self.source_mask = self.source_mask.unflatten(0, (len(self.ancestors), -1))[rows].flatten(0, 1)
+        self.ancestors = self.ancestors[rows]
+
+    def _memory(self, length: int) -> Memory:
+        """With a free slot for each beam's new key, which that beam alone sees."""
+        first, end = (length - 1) * self.beams, length * self.beams
+        if end > (room := self.ancestors.shape[-1]):
+            more = max(room, BLOCK * self.beams)
+            self.target = [nn.functional.pad(stored, (0, 0, 0, more)) for stored in self.target]
+            self.ancestors = np.pad(self.ancestors, ((0, 0), (0, 0), (0, more)), constant_values=-math.inf)
+        beams = np.arange(self.ancestors.shape[1])
+        self.ancestors[:, beams, first + beams] = 0
+        slots = torch.from_numpy(first + beams).to(self.device)
+        if not self.compiles:
+            mask = self._for_each_head(self.ancestors[..., :end])
+            return Memory(self.source, self.source_mask, [each[..., :end, :] for each in self.target], mask, slots)
+        memory = Memory(self.source, self.source_mask, self.target, self._for_each_head(self.ancestors), slots)
+        for tensor in (*self.source, *self.target, memory.source_mask, memory.target_mask):
+            torch._dynamo.maybe_mark_dynamic(tensor, 3 if tensor.ndim == 5 else 2)  # The number of keys.
+        for stored in self.target if self.device.type == "cuda" else ():  # Or a CUDA graph could not write to it.
+            torch._dynamo.mark_static_address(stored, guard=False)
+        return memory
+
+    def _for_each_head(self, mask: np.ndarray) -> Tensor:
+        return torch.from_numpy(mask.repeat(self.source[0].shape[2], axis=0)).to(self.source[0])
 
 
 class Ensemble:
@@ -108,13 +107,13 @@ class Ensemble:
     def __init__(self, scorers: Sequence[Scorer]) -> None:
         self.scorers = scorers
 
-    def next_log_probs(self, prefixes: Tensor) -> Tensor:
+    def next_log_probs(self, prefixes: np.ndarray) -> Tensor:
         return log_mean([scorer.next_log_probs(prefixes).log_softmax(dim=-1) for scorer in self.scorers])
 
-    def follow(self, parents: Tensor) -> None:
+    def follow(self, parents: np.ndarray) -> None:
         for scorer in self.scorers:
             scorer.follow(parents)
 
-    def keep(self, rows: Tensor) -> None:
+    def keep(self, rows: np.ndarray) -> None:
         for scorer in self.scorers:
             scorer.keep(rows)

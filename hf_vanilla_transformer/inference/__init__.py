@@ -1,8 +1,6 @@
 """Loading a model, and getting its answers."""
 
-from ..tasks.predictions import Prediction
-from .classifying import classify, classify_file
-from .lines import TooLong
-from .translating import translate, translate_file
+import lazy_loader
 
-__all__ = ["Prediction", "TooLong", "classify", "classify_file", "translate", "translate_file"]
+# On first use, because a CTranslate2 export translates without torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

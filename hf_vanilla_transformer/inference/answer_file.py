@@ -13,7 +13,7 @@ from ..data.selection import PAIR, PAIRS, Fields, texts_in
 from ..data.writing.staging import new_file, require_new_file
 from ..data.writing.tables import WRITERS, Several, require_room, unused_name
 from ..errors import UserError
-from ..tasks.predictions import Prediction
+from ..tasks.answers import Prediction
 
 logger = logging.getLogger(__name__)
 

@@ -7,14 +7,16 @@ from typing import Any
 from ..data.columns import Columns
 from ..data.inputs import Input, Line, Overlong, read_inputs, read_rows
 from ..data.selection import LABELLED, Text, clean_texts, texts_in
+from ..tasks.answers import Prediction, require_input_form
 from ..tasks.classification import Classifier
 from ..tasks.loaded_model import LoadedModel
-from ..tasks.predictions import Prediction, as_predictions, class_logits, require_input_form
+from ..tasks.predictions import as_predictions, class_logits
 from ..tasks.task import token_limit
 from ..text.cleaning import require_list, require_text
 from .answer_file import AnswerFile, is_table, rows_of
+from .folders import ModelSource, load
 from .lines import TooLong, numbered_groups, overlong_line, refuse_too_long
-from .loading import ModelSource, columns_for, load
+from .loading import columns_for
 
 
 def classify(

@@ -13,8 +13,9 @@ from ..model.scoring import log_probabilities
 from ..tasks.loaded_model import LoadedModel
 from ..text.cleaning import clean, require_text
 from ..text.targets import for_targets
+from .folders import ModelSource, load
 from .lines import LINES_AT_ONCE, TooLong
-from .loading import ModelSource, columns_for, load
+from .loading import columns_for
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,19 @@ from ..data.columns import Columns
 from ..data.inputs import Input, Line, Overlong, read_inputs, read_rows
 from ..data.selection import PAIRS
 from ..errors import UserError
-from ..model.decoding import BATCH_SIZE
-from ..tasks.loaded_model import LoadedModel
-from ..tasks.searching import SearchOptions, translator_for
+from ..tasks.search_options import SearchOptions
 from ..text.cleaning import clean, require_list
-from ..text.translating import Hypothesis, TextTranslator
+from ..text.translating import BATCH_SIZE, Hypothesis, TextTranslator
 from .answer_file import AnswerFile, is_table, rows_of
+from .exports import LoadedExport
 from .lines import TooLong, numbered_groups, overlong_line, refuse_too_long
-from .loading import ModelSource, columns_for, load, load_ensemble
+from .loading import AnyModel, Loaded, columns_for, load
 
 FileAnswers = Iterator[list[Hypothesis] | TooLong | None]
 
 
 def translate(
-    model: ModelSource,
+    model: AnyModel,
     texts: Iterable[str],
     *,
     beams: int | None = None,
@@ -37,6 +36,7 @@ def translate(
     """One translation for each text. `beams` and `split`, into sentences, default to the model's own settings.
 
     `search` takes `length_penalty`, `sample` with `top_p`, `temperature` and `seed`, and an `ensemble` of more models.
+    `compile=True` makes a long run of single sentences faster, after half a minute of compiling.
     `texts` may also be a DataFrame, a `Dataset` or a file's `Path`. `out` gets the rows with their translations.
     """
     _refuse_n_best(search, "hypotheses")
@@ -51,17 +51,17 @@ def translate(
 
 
 def hypotheses(
-    model: ModelSource, texts: Iterable[str], *, n_best: int | None = 1, device: str | None = None, **options: Any
+    model: AnyModel, texts: Iterable[str], *, n_best: int | None = 1, device: str | None = None, **options: Any
 ) -> list[list[Hypothesis]]:
     """For each text, its `n_best` translations with their scores, best first. `options` are those of `translate`.
 
     A score is the log-probability, which beam search divides by its length penalty. `n_best=None` gives no scores.
     """
-    return _translator(load(model, "translation", device), n_best=n_best, **options).translate(require_list(texts))
+    return open_translator(load(model, "translation", device), n_best=n_best, **options).translate(require_list(texts))
 
 
 def translate_file(
-    model: ModelSource,
+    model: AnyModel,
     file: Input = None,
     *,
     beams: int | None = None,
@@ -83,7 +83,7 @@ def translate_file(
     loaded = load(model, "translation", device)
     columns = columns_for(loaded, columns)
     search |= {"n_best": None, "beams": beams, "batch_size": batch_size, "split": split}
-    translator = _translator(loaded, columns.source_language, **search)
+    translator = open_translator(loaded, columns.source_language, **search)
     table = None if out is None else AnswerFile(out, overwrite, PAIRS, read_rows(file, columns, PAIRS), file)
     answers = _answers(translator, iter(table.lines) if table else read_inputs(file, columns, PAIRS))
     texts = (answer[0].text if isinstance(answer, list) else answer for answer in answers)
@@ -91,7 +91,7 @@ def translate_file(
 
 
 def hypotheses_file(
-    model: ModelSource,
+    model: AnyModel,
     file: Input = None,
     *,
     n_best: int | None = 1,
@@ -102,21 +102,27 @@ def hypotheses_file(
     """What `hypotheses` gives, for the lines or rows that `translate_file` reads."""
     loaded = load(model, "translation", device)
     columns = columns_for(loaded, columns)
-    translator = _translator(loaded, columns.source_language, n_best=n_best, **options)
+    translator = open_translator(loaded, columns.source_language, n_best=n_best, **options)
     return _answers(translator, read_inputs(file, columns, PAIRS))
 
 
-def _translator(
-    loaded: LoadedModel,
+def open_translator(
+    loaded: Loaded,
     language: str | None = None,
     *,
     batch_size: int = BATCH_SIZE,
     split: bool | None = None,
-    ensemble: Iterable[ModelSource] | None = None,
+    truncation: bool = False,
+    ensemble: Any = None,
     **search: Any,
 ) -> TextTranslator:
-    options = SearchOptions(ensemble=load_ensemble(loaded, ensemble), **search)
-    return translator_for(loaded, options, batch_size=batch_size, split=split, language=language)
+    options: dict[str, Any] = {"batch_size": batch_size, "split": split, "language": language, "truncation": truncation}
+    if isinstance(loaded, LoadedExport):
+        return loaded.translator(SearchOptions(ensemble=ensemble or (), **search), **options)
+    from ..tasks.searching import translator_for  # These two import torch.
+    from .folders import load_ensemble
+
+    return translator_for(loaded, SearchOptions(ensemble=load_ensemble(loaded, ensemble), **search), **options)
 
 
 def _refuse_n_best(search: dict[str, Any], other: str) -> None:

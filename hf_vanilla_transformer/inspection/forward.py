@@ -13,9 +13,10 @@ from ..model.batching import padded_ids
 from ..model.decoding import decode_all, without_dropout
 from ..model.embeddings import segment_ids
 from ..model.scoring import start_token_id
+from ..tasks.answers import require_input_form
 from ..tasks.loaded_model import LoadedModel
-from ..tasks.predictions import as_predictions, require_input_form
-from ..tasks.searching import SearchOptions
+from ..tasks.predictions import as_predictions
+from ..tasks.search_options import SearchOptions
 from ..tasks.task import token_limit
 from ..tasks.translation import Translator
 from ..text.cleaning import clean

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..errors import UserError
 from ..inference import Prediction
 from ..model.scoring import start_token_id
-from ..tasks import TASKS
+from ..tasks.by_name import TASKS
 from . import forward, pages
 from .attention_map import AttentionMap, Head
 from .models import Inspectable, check_index, open_model

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias, cast
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..inference.loading import ModelSource, load
-from ..tasks import TASKS
+from ..inference.folders import ModelSource, load
+from ..tasks.by_name import TASKS
 from ..tasks.loaded_model import LoadedModel, TaskName
 
 Inspectable: TypeAlias = ModelSource | Pipeline | tuple[PreTrainedModel, PreTrainedTokenizerBase]

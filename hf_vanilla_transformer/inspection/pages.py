@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from ..tasks.predictions import Prediction
+from ..tasks.answers import Prediction
 from .attention_map import AttentionMap, Head
 from .sentences import Sentence
 from .word_scores import WordScores

@@ -4,6 +4,11 @@ import torch
 from torch import Tensor
 
 
+def is_free_to_read(tensor: Tensor) -> bool:
+    """Reading a value makes a GPU finish all that is queued, and breaks a compiled graph."""
+    return tensor.is_cpu and not torch.compiler.is_compiling()
+
+
 def check_ids(ids: Tensor, count: int, name: str, among: str = "the vocabulary") -> None:
     """Refuse ids outside 0 … count - 1. A compiled graph cannot branch on values, so it skips this."""
     if torch.compiler.is_compiling() or ids.is_meta or not ids.numel():

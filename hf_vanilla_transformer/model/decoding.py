@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ..text.translating import BATCH_SIZE
 from .batching import Sources, padded_batches
 from .generation_settings import GenerationSettings
 
-BATCH_SIZE = 32
 Outputs = list[list[list[int]]]  # For each source, its translations: one, unless `num_return_sequences` asks for more.
 BatchSearch = Callable[[PreTrainedModel, Tensor, Tensor, dict[str, Any]], Outputs]
 

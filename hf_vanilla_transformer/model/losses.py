@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..paper.loss import IGNORED, smoothed_loss
-from .checks import check_ids
+from .checks import check_ids, is_free_to_read
 
 ItemCount = Tensor | int | None
 
 
-def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount, among: str) -> Tensor:
-    """logits: (..., classes), labels: (...). `among` names the classes, for an error."""
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount, among: str | None) -> Tensor:
+    """logits: (..., classes), labels: (...). `among` names the classes, for an error; None checks nothing."""
     labels = labels.flatten().long()
     counted = labels != IGNORED
-    check_ids(labels * counted, logits.shape[-1], "labels", among)
+    if among:
+        check_ids(labels * counted, logits.shape[-1], "labels", among)
     log_probs = logits.flatten(0, -2).float().log_softmax(dim=-1)
     return per_item(smoothed_loss(log_probs, labels, smoothing), counted, item_count)
 
@@ -27,7 +28,8 @@ def projected_cross_entropy(
     states: Tensor, projection: nn.Linear, labels: Tensor, smoothing: float, item_count: ItemCount
 ) -> Tensor:
     """The loss of the decoder's states, for a caller that has no use for the logits."""
-    return cross_entropy(projection(states), labels, smoothing, item_count, "the vocabulary")
+    among = "the vocabulary" if is_free_to_read(labels) else None
+    return cross_entropy(projection(states), labels, smoothing, item_count, among)
 
 
 def binary_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount) -> Tensor:

@@ -11,7 +11,7 @@ from transformers.utils import can_return_tuple
 from ..paper.masks import as_attention_mask, hide_future, real_tokens
 from ..paper.stacks import Decoder, Encoder, Stack, Trace
 from .cache import layer_caches
-from .checks import check_ids, check_mask
+from .checks import check_ids, check_mask, is_free_to_read
 from .configuration import VanillaTransformerConfig
 from .embeddings import positional_encoding, segment_ids
 from .layers import CheckpointedDecoderLayer, CheckpointedEncoderLayer
@@ -55,11 +55,12 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
             return super().embed(tokens, start, real)
         return self.dropout(self.embed_norm(self.embed_positions(tokens * self.embed_scale, start, real)))
 
-    def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
+    def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None, checks: bool = True) -> Tensor:
         """(batch, length) → (batch, length, d_model)"""
         prefix = self.input_prefix
         if input_ids is not None and inputs_embeds is None:
-            check_ids(input_ids, self.embed_tokens.weight.shape[0], f"{prefix}input_ids")
+            if checks or is_free_to_read(input_ids):
+                check_ids(input_ids, self.embed_tokens.weight.shape[0], f"{prefix}input_ids")
             tokens = self.embed_tokens(input_ids.long())
         elif inputs_embeds is not None and input_ids is None:
             tokens = inputs_embeds
@@ -93,7 +94,7 @@ class VanillaEncoder(ConfiguredStack, Encoder):
     ) -> BaseModelOutput:
         keep_weights = self.is_on("output_attentions", output_attentions)
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
-        tokens = self.look_up(input_ids, inputs_embeds)
+        tokens = self.look_up(input_ids, inputs_embeds, kwargs.get("check_ids", True))
         if self.embed_segments is not None:
             if token_type_ids is None and self.config.text_pairs and input_ids is not None:
                 token_type_ids = segment_ids(input_ids, self.config)
@@ -144,7 +145,7 @@ class VanillaDecoder(ConfiguredStack, Decoder):
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
         cache = self._choose_cache(past_key_values if cache is None else cache, use_cache)
         start = 0 if cache is None else int(cache.get_seq_length())
-        tokens = self.look_up(input_ids, inputs_embeds)
+        tokens = self.look_up(input_ids, inputs_embeds, kwargs.get("check_ids", True))
 
         batch_size, length = tokens.shape[:2]
         key_count = length if cache is None else cache.get_mask_sizes(length, 0)[0]

@@ -1,16 +1,15 @@
 """Joins the text layer to a model and its search."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..errors import UserError
+from ..errors import require_count
 from ..text.style import SourceStyle
-from ..text.translating import Hypothesis, TextTranslator
+from ..text.translating import BATCH_SIZE, Hypothesis, TextTranslator
 from .batching import Sources
-from .decoding import BATCH_SIZE, BatchSearch, decode_all
+from .decoding import BatchSearch, decode_all
 from .generation_settings import GenerationSettings
 
 Scoring = Callable[[Sources, Sources], list[float]]  # Sources and their translations → a score for each pair.
@@ -83,8 +82,3 @@ def text_translator(
         prefix=prefix,
         hypothesis_count=settings.get("num_return_sequences", 1),
     )
-
-
-def require_count(name: str, value: object, advice: str = "") -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise UserError(f"{name} must be a whole number of at least 1, not {value!r}. {advice}".strip())

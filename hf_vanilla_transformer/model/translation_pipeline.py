@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 import torch
 from transformers import Pipeline
 
-from ..errors import UserError
+from ..errors import UserError, require_count
 from ..text.cleaning import NotTextError, require_text
 from ..text.sentences import primary_language
 from ..text.targets import for_targets
-from ..text.translating import Hypothesis, logger
-from .decoding import BATCH_SIZE, BatchSearch, generate_batch
+from ..text.translating import BATCH_SIZE, Hypothesis, logger
+from .decoding import BatchSearch, generate_batch
 from .scoring import log_probabilities, start_token_id
-from .translating import output_tokenizer, require_count, text_translator
+from .translating import output_tokenizer, text_translator
 
 Options = dict[str, Any]
 Translations = list[dict[str, Any]]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 from transformers import EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
@@ -11,6 +10,7 @@ from transformers.utils import can_return_tuple
 
 from ..paper.loss import IGNORED
 from .attention_getters import AttentionGetters
+from .checks import is_free_to_read
 from .configuration import VanillaTransformerConfig
 from .generation import TranslationGenerationMixin
 from .losses import ItemCount, cross_entropy, projected_cross_entropy
@@ -53,12 +53,14 @@ class VanillaTransformerForConditionalGeneration(
         use_cache: bool | None = None,
         num_items_in_batch: ItemCount = None,
         loss_only: bool = False,
+        right_padded: bool = False,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
         """`labels` is the target, (batch, length), with -100 for padding; the decoder's input is made from it.
 
         Returns logits of shape (batch, target length, target vocabulary), and the loss if there are labels.
-        `loss_only` leaves the logits out, which saves time and memory in training.
+        `loss_only` leaves the logits out, which saves time and memory in training, and reads nothing back from a GPU.
+        `right_padded` promises that no label has padding on its left, so that the decoder needs no mask for it.
         The other arguments are those of `VanillaTransformerModel`.
         """
         if decoder_input_ids is None and decoder_inputs_embeds is None:
@@ -68,7 +70,7 @@ class VanillaTransformerForConditionalGeneration(
                     "or give Seq2SeqTrainer predict_with_generate=True."
                 )
             decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
-        if labels is not None and decoder_input_ids is not None and decoder_attention_mask is None:
+        if labels is not None and decoder_input_ids is not None and decoder_attention_mask is None and not right_padded:
             decoder_attention_mask = self._left_padding_mask(labels, decoder_input_ids)
 
         outputs = self.model(
@@ -82,6 +84,7 @@ class VanillaTransformerForConditionalGeneration(
             decoder_inputs_embeds,
             use_cache=False if use_cache is None and labels is not None else use_cache,
             return_dict=True,
+            check_ids=not loss_only,
             **kwargs,
         )
         states, smoothing = outputs.last_hidden_state, self.config.label_smoothing
@@ -111,7 +114,7 @@ class VanillaTransformerForConditionalGeneration(
         """No collator makes a mask for the decoder, because padding on the right needs none."""
         if labels.shape != decoder_input_ids.shape or self.config.decoder_start_token_id is None:
             return None
-        if not (torch.compiler.is_compiling() or labels.is_meta or (labels[:, 0] == IGNORED).any()):
+        if is_free_to_read(labels) and not (labels[:, 0] == IGNORED).any():
             return None
         # A row with decoder inputs of the caller's own may ignore a prompt's labels, and has no padding there.
         is_own = (decoder_input_ids != self.prepare_decoder_input_ids_from_labels(labels)).any(dim=1, keepdim=True)

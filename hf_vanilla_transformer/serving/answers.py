@@ -7,7 +7,8 @@ from ..inference import Prediction, classify
 from ..inspection.explanation import explain
 from ..inspection.maps import attention_maps
 from ..tasks.loaded_model import LoadedModel
-from ..tasks.searching import answer_all, translator_for
+from ..tasks.searching import translator_for
+from ..tasks.translations import answer_all
 from ..text.cleaning import clean
 
 MAX_CHARACTERS = 2000  # One visitor's text must not keep the others waiting for long.

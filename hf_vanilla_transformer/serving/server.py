@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..extras import import_extra
-from ..inference.loading import ModelSource, load
+from ..inference.folders import ModelSource, load
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Generic, Literal, TypeVar
 from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from ..model.configuration import VOCABULARY_DIGEST
+from ..model.configuration import VOCABULARY_DIGEST, VanillaTransformerConfig
 from ..model.modeling import VanillaTransformerModel
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..model.translating import output_tokenizer
@@ -26,6 +26,10 @@ class LoadedModel(Generic[Model]):
     task: TaskName
     model: Model
     tokenizer: PreTrainedTokenizerBase
+
+    @property
+    def config(self) -> VanillaTransformerConfig:
+        return self.model.config
 
     @property
     def has_head(self) -> bool:

@@ -1,7 +1,5 @@
 """From a classifier's logits to its answers."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
@@ -12,19 +10,9 @@ from ..model.classifier import VanillaTransformerForSequenceClassification
 from ..model.configuration import VanillaTransformerConfig
 from ..model.decoding import without_dropout
 from ..model.embeddings import segment_ids
+from .answers import Prediction
 
 CLASSIFIER_BATCH_SIZE = 128
-
-
-@dataclass(frozen=True)
-class Prediction:
-    label: str | list[str]  # A list for a multi-label model.
-    scores: dict[str, float]  # The probability of every label.
-
-    @property
-    def chosen(self) -> dict[str, float]:
-        """The probability of the label that was given, or of each of them."""
-        return {name: self.scores[name] for name in ([self.label] if isinstance(self.label, str) else self.label)}
 
 
 def is_multi_label(config: VanillaTransformerConfig) -> bool:
@@ -34,14 +22,6 @@ def is_multi_label(config: VanillaTransformerConfig) -> bool:
 def labels_compete(config: VanillaTransformerConfig) -> bool:
     """Whether the logits go through one softmax."""
     return config.num_labels != 1 and config.problem_type in (None, "single_label_classification")
-
-
-def require_input_form(config: VanillaTransformerConfig, are_pairs: bool, remedy: str) -> None:
-    """A converted model does not say which it learnt, and gets either."""
-    if config.text_pairs and not are_pairs:
-        raise UserError(f"This model takes two texts. {remedy}")
-    if config.text_pairs is False and are_pairs:
-        raise UserError("This model learnt single texts, and cannot take two.")
 
 
 def label_names(config: VanillaTransformerConfig) -> list[str]:

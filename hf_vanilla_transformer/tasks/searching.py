@@ -1,12 +1,8 @@
 """From a user's choice of search to the translator that carries it out."""
 
 import logging
-import math
 import secrets
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from numbers import Integral, Real
 from typing import Any
 
 from ..errors import UserError
@@ -15,59 +11,12 @@ from ..fast.sampling import Sampling
 from ..model.batching import Sources
 from ..model.generation_settings import GenerationSettings
 from ..model.scoring import log_probabilities, start_token_id
-from ..model.translating import require_count, text_translator
-from ..text.translating import Answer, Hypothesis, TextTranslator
+from ..model.translating import text_translator
+from ..text.translating import Hypothesis, TextTranslator
 from .loaded_model import LoadedModel
+from .search_options import SearchOptions
 
 logger = logging.getLogger(__name__)
-
-MOST_BEAMS = 1000
-RANGES = {"length_penalty": (-10, 10), "top_p": (0, 1), "temperature": (0, 1000)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class SearchOptions:
-    """Each field is a keyword of `translate`. Whatever is None is left to the model's own settings."""
-
-    beams: int | None = None
-    n_best: int | None = None  # If it is given, the hypotheses have scores.
-    length_penalty: float | None = None
-    sample: bool = False
-    top_p: float | None = None
-    temperature: float | None = None
-    seed: int | None = None
-    ensemble: Sequence[LoadedModel] = ()
-
-    def __post_init__(self) -> None:
-        if self.beams is not None:
-            require_count("beams", self.beams, "Give 1 for greedy search, or more for beam search.")
-        if self.n_best is not None:
-            require_count("`n_best`", self.n_best)
-        for name in ("beams", "n_best"):
-            if (count := getattr(self, name) or 1) > MOST_BEAMS:
-                raise UserError(f"`{name}` is {count:,}, and the limit is {MOST_BEAMS:,}. More than 10 seldom help.")
-        for name, (low, high) in RANGES.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and low < float(value) <= high):
-                raise UserError(f"`{name}` must be a number above {low} and at most {high}, not {value!r}.")
-        if self.seed is not None and not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise UserError(f"`seed` must be a whole number of at least 0, not {self.seed!r}.")
-        for name in ("top_p", "temperature", "seed"):
-            if getattr(self, name) is not None and not self.sample:
-                raise UserError(f"`{name}` is for sampling, and a search has no use for it. Add `sample=True`.")
-        if self.sample and ((self.beams or 1) > 1 or self.length_penalty is not None):
-            raise UserError("`sample` draws its tokens and searches nothing. Leave out `beams` and `length_penalty`.")
-        if not self.sample and (self.n_best or 1) > (self.beams or math.inf):
-            raise UserError(f"`n_best` is {self.n_best}, and there is only one hypothesis a beam. Raise `beams`.")
-
-    def for_generate(self, own_beams: int = 1) -> dict[str, Any]:
-        beams = 1 if self.sample else self.beams or (self.n_best and max(self.n_best, own_beams))
-        options = {"num_beams": beams, "length_penalty": self.length_penalty, "num_return_sequences": self.n_best}
-        return {name: value for name, value in options.items() if value is not None}
-
-    def sampling(self) -> Sampling | None:
-        seed = secrets.randbits(32) if self.seed is None else self.seed
-        return Sampling(self.temperature or 1.0, self.top_p or 1.0, seed) if self.sample else None
 
 
 def translator_for(loaded: LoadedModel, search: SearchOptions | None = None, **options: Any) -> TextTranslator:
@@ -87,7 +36,7 @@ def translator_for(loaded: LoadedModel, search: SearchOptions | None = None, **o
         pairs = zip(log_probabilities(models, sources, targets), targets, strict=True)
         return [score / settings.penalty(len(target)) if has_beams else score for score, target in pairs]
 
-    batch_search = partial(search_batch, ensemble=models[1:], sampling=search.sampling())
+    batch_search = partial(search_batch, ensemble=models[1:], sampling=_sampling(search))
     translator = text_translator(
         loaded.model, loaded.tokenizer, batch_search, scoring=scoring if search.n_best else None, **options
     )
@@ -98,13 +47,9 @@ def translator_for(loaded: LoadedModel, search: SearchOptions | None = None, **o
     return translator
 
 
-def answer_all(translator: TextTranslator, texts: Iterable[str]) -> list[Answer]:
-    """Without logging each one's warnings."""
-    return translator.complete([translator.read(text) for text in texts])
-
-
-def best_texts(translator: TextTranslator, texts: Iterable[str]) -> list[str]:
-    return [answer.hypotheses[0].text for answer in answer_all(translator, texts)]
+def _sampling(search: SearchOptions) -> Sampling | None:
+    seed = secrets.randbits(32) if search.seed is None else search.seed
+    return Sampling(search.temperature or 1.0, search.top_p or 1.0, seed) if search.sample else None
 
 
 def _rank(hypothesis: Hypothesis) -> float:

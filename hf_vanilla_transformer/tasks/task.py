@@ -7,8 +7,7 @@ from typing import Any, Generic
 
 from transformers import PreTrainedTokenizerBase
 
-from ..data.columns import Columns
-from ..data.examples import Data, Examples, read_examples
+from ..data.examples import Examples
 from ..data.part import Part
 from ..data.selection import Fields
 from ..data.tokenizing import Encoded
@@ -16,7 +15,7 @@ from ..model.configuration import VanillaTransformerConfig
 from ..text.style import SourceStyle
 from ..text.tags import Tags
 from .loaded_model import LoadedModel, Model, TaskName
-from .metrics import Evaluation, Scores
+from .metrics import Scores
 
 logger = logging.getLogger(__name__)
 
@@ -84,22 +83,12 @@ class Task(ABC, Generic[Model]):
         return []
 
     @abstractmethod
-    def evaluate(self, loaded: LoadedModel[Model], examples: Examples, **options: Any) -> Evaluation:
-        """`options` are the keywords of `evaluate` that the user gave."""
-
-    @abstractmethod
     def example_call(self, config: VanillaTransformerConfig) -> str:
         """For a card: lines of Python that run the folder named by `model`."""
 
     @abstractmethod
     def outputs(self, config: VanillaTransformerConfig) -> tuple[str, object]:
         """For a card: a row about what the model chooses among."""
-
-    def read(self, data: Data, columns: Columns) -> Examples:
-        """Logs how many rows were skipped, and why."""
-        examples = read_examples(self.name, data, columns)
-        logger.info("%s", examples.summary())
-        return examples
 
 
 def token_limit(config: VanillaTransformerConfig) -> int:

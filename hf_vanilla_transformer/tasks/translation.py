@@ -1,10 +1,8 @@
 """Translation: a source in, a target out."""
 
 import copy
-import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
-from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -20,11 +18,11 @@ from ..text.style import SourceStyle
 from ..text.tags import Tags
 from ..text.tokenizer import train_tokenizer
 from .loaded_model import LoadedModel
-from .metrics import Evaluation, Scores, bleu_metric, edit_scores, translation_scores
-from .searching import SearchOptions, answer_all, best_texts, translator_for
-from .task import Task, warn_of_shortened
-
-logger = logging.getLogger(__name__)
+from .metrics import Scores, edit_scores, translation_scores
+from .search_options import SearchOptions
+from .searching import translator_for
+from .task import Task
+from .translations import best_texts
 
 Translator = VanillaTransformerForConditionalGeneration
 DECODING = {"num_beams": 4, "length_penalty": 0.6, "length_penalty_form": "paper", "max_extra_length": 50}  # §6.1
@@ -39,7 +37,7 @@ class Translation(Task[Translator]):
     regularises, least_batch_tokens = False, 512
     quick_rows, quick_search = 1000, ", greedy search"
     long_rows_are = "skipped"
-    loss_options = {"loss_only": True}  # noqa: RUF012
+    loss_options = {"loss_only": True, "right_padded": True}  # noqa: RUF012
 
     def default_preset(self, rows: int, on_gpu: bool) -> str:
         if on_gpu:
@@ -95,30 +93,6 @@ class Translation(Task[Translator]):
         texts = part.at_most(SAMPLES).column(0)
         translator = translator_for(loaded, SearchOptions(beams=1), truncation=True)
         return list(zip(texts, best_texts(translator, texts), strict=True))
-
-    def evaluate(
-        self,
-        loaded: LoadedModel[Translator],
-        examples: Examples,
-        *,
-        reference: Sequence[Sequence[str]] = (),
-        tokenize: str | None = None,
-        split: bool | None = None,
-        language: str | None = None,
-        **search: Any,
-    ) -> Evaluation:
-        """reference: further translations, each with a line for every example, which may be empty."""
-        bleu_metric(tokenize)  # Refuses a wrong name before any work.
-        translator = translator_for(loaded, SearchOptions(**search), language=language, split=split, truncation=True)
-        sources, targets = (column.to_pylist() for column in examples.table.columns)
-        answers = answer_all(translator, sources)
-        warn_of_shortened(loaded.model.config, sum(answer.too_long is not None for answer in answers))
-        if warned := [(number, answer.warnings[0]) for number, answer in enumerate(answers, 1) if answer.warnings]:
-            logger.warning("Examples with a warning: %d. The first, number %d, %s", len(warned), *warned[0])
-        outputs = [answer.hypotheses[0].text for answer in answers]
-        references = [[text for text in row if text] for row in zip(targets, *reference, strict=True)]
-        scores = translation_scores(outputs, references, tokenize) | edit_scores(outputs, references)
-        return Evaluation(scores, outputs, references, lambda: outputs)
 
     def example_call(self, config: VanillaTransformerConfig) -> str:
         return 'translator = pipeline("translation", model=model)\nprint(translator("Your text"))'

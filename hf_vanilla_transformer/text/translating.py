@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # Importing transformers registers our pipeline, which import
 
 logger = logging.getLogger(__name__)
 
+BATCH_SIZE = 32  # Sentences that a search takes at once.
 FAR_LONGER = 1.5  # Times the longest source in training.
 # Chinese and Japanese put no space between sentences, and a translation into another script needs one.
 UNSPACED_END = regex.compile(r"(?<=[\u3000-\u30ff\u4e00-\u9fff\uff00-\uff65\s])\Z")

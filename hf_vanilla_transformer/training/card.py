@@ -7,7 +7,7 @@ from ..data.writing.markdown import escape, table
 from ..model.configuration import VanillaTransformerConfig
 from ..model.translating import source_style
 from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
-from ..tasks import TASKS
+from ..tasks.by_name import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import SCORE_NAMES, Scores
 from ..text.sentences import primary_language

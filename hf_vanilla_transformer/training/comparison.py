@@ -12,8 +12,8 @@ from ..data.columns import Columns
 from ..data.examples import Data
 from ..errors import UserError
 from ..inference.finding import file_in
-from ..inference.loading import ModelSource, load, task_of
-from ..tasks import TASKS
+from ..inference.folders import ModelSource, load, task_of
+from ..tasks.by_name import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import SCORE_NAMES, Scores
 from ..tasks.significance import interval, p_value, scores_of

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow.compute as pc
 
 from ..data.examples import Examples
-from ..data.part import Part
+from ..data.part import Part, texts_at
 from ..data.splitting import split_rows
-from ..data.tokenizing import Encoded, texts_at
+from ..data.tokenizing import Encoded
 from ..tasks.task import Task
 from ..text.lexicon import Lexicon
 from ..text.style import SourceStyle

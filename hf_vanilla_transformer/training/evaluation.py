@@ -1,36 +1,39 @@
 """Scoring a model on examples."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..data.columns import Columns
-from ..data.examples import Data, open_table, parts_of
+from ..data.examples import Data, open_table, parts_of, read_examples
 from ..data.inputs import Line, table_rows
 from ..data.pairs import read_references
 from ..data.part import Part
 from ..data.reading.cells import Row
-from ..data.selection import Fields
+from ..data.selection import FIELDS, Fields
 from ..errors import UserError
 from ..inference.answer_file import AnswerFile
-from ..inference.loading import ModelSource, columns_for, load, load_ensemble
-from ..tasks import TASKS
-from ..tasks.loaded_model import LoadedModel
+from ..inference.loading import AnyModel, Loaded, columns_for, load
+from ..inference.translating import open_translator
 from ..tasks.metrics import Evaluation, Scores
+from ..tasks.translations import evaluate_translator
+
+logger = logging.getLogger(__name__)
 
 ReferenceFiles = str | os.PathLike | Sequence[str | os.PathLike]
 
 
 def evaluate(
-    model: ModelSource,
+    model: AnyModel,
     data: Data,
     columns: Columns | None = None,
     *,
     reference: ReferenceFiles | None = None,
     beams: int | None = None,
     length_penalty: float | None = None,
-    ensemble: Sequence[ModelSource] | None = None,
+    ensemble: Sequence[AnyModel] | None = None,
     tokenize: str | None = None,
     split: bool | None = None,
     out: str | os.PathLike | None = None,
@@ -46,7 +49,7 @@ def evaluate(
     """
     loaded = load(model, device=device)
     options = {"beams": beams, "length_penalty": length_penalty, "tokenize": tokenize, "split": split}
-    fields = TASKS[loaded.task].fields
+    fields = FIELDS[loaded.task]
     rows = _rows(fields, data, columns_for(loaded, columns))
     file = None if out is None else AnswerFile(out, overwrite, fields, rows, data)
     evaluator = Evaluator(loaded, data, columns, reference=reference or None, ensemble=ensemble or None, **options)
@@ -70,20 +73,26 @@ def _rows(fields: Fields, data: Data, columns: Columns) -> Iterator[tuple[Row, L
 class Evaluator:
     """Reads the examples once, as the `first` model needs them, and then scores any model of its kind."""
 
-    def __init__(self, first: LoadedModel, data: Data, columns: Columns | None, **options: Any) -> None:
-        self.task, columns = TASKS[first.task], columns_for(first, columns)
+    def __init__(self, first: Loaded, data: Data, columns: Columns | None, **options: Any) -> None:
+        self.task: Any = first.task
         self.options = given = {name: value for name, value in options.items() if value is not None}
-        if given and not self.task.has_decoder:
+        if given and self.task == "classification":
             raise UserError(f"`{min(given)}` is for translators, and this model is a classifier. Leave it out.")
-        self.examples = self.task.read(data, columns)
+        columns = columns_for(first, columns)
+        self.examples = read_examples(self.task, data, columns)
+        logger.info("%s", self.examples.summary())
         self.languages: Any = columns.languages
-        if files := given.get("reference"):
-            files = [files] if isinstance(files, str | os.PathLike) else files
-            given["reference"] = read_references(files, data, columns)
-        if "ensemble" in given:
-            given["ensemble"] = load_ensemble(first, given["ensemble"])
+        self.tokenize, files = given.pop("tokenize", None), given.pop("reference", ())
+        files = [files] if isinstance(files, str | os.PathLike) else files
+        self.references = read_references(files, data, columns) if files else ()
         if columns.languages:
             given["language"] = columns.source_language
 
-    def __call__(self, loaded: LoadedModel) -> Evaluation:
-        return self.task.evaluate(load(loaded, self.task.name), self.examples, **self.options)
+    def __call__(self, loaded: Loaded) -> Evaluation:
+        loaded = load(loaded, self.task)
+        if self.task == "translation":
+            translator = open_translator(loaded, truncation=True, **self.options)
+            return evaluate_translator(translator, self.examples, self.references, self.tokenize)
+        from ..tasks.classification import CLASSIFICATION  # It imports torch.
+
+        return CLASSIFICATION.evaluate(loaded, self.examples)  # type: ignore[arg-type]

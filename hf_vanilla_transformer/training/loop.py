@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,7 +13,7 @@ from accelerate.utils import broadcast_object_list
 
 from ..data.batches import TokenBatches
 from ..errors import UserError
-from ..fast.modules import fast_kernels
+from ..fast.modules import fast_kernels, only_causal_masks
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import Scores, describe
 from .progress import deferred_ctrl_c, log, printable_line, progress_bar
@@ -22,6 +23,8 @@ from .run_folder import RunFolder
 from .snapshots import Snapshots
 from .step import Learner
 from .validation import Validation, validation_score
+
+GPU_READ_STEPS = 20  # Reading a loss waits for the GPU, which then idles until the next step is queued.
 
 
 @dataclass
@@ -35,31 +38,33 @@ class Run:
     snapshots: Snapshots
     folder: RunFolder
     report_to: str | None = None
+    compiles: bool = False
 
     def fit(self, accelerator: Accelerator) -> None:
         """Takes the steps that are left."""
         record, settings = self.record, self.record.settings
-        learner = Learner(self.loaded, settings, accelerator)
+        learner = Learner(self.loaded, settings, accelerator, self.compiles)
         self.snapshots.restore_moments(learner.optimizer)
         started = time.monotonic() - record.seconds
         steps_left = 0 if record.is_out_of_patience else settings.max_steps - record.step
         bar = progress_bar(record.step, settings.max_steps)
         reports = reporting(self.report_to if accelerator.is_main_process else None, self.folder.path, record.step)
 
-        with fast_kernels(self.loaded.model), bar, reports as report, deferred_ctrl_c() as ctrl_c:
-            for data, rows in islice(self.batches.starting_at(record.step), steps_left):
-                loss = learner.step(record.step, data, rows)
-                record.step += 1
-                if not math.isfinite(loss):
-                    raise self._divergence()
-                record.recent_losses.append(loss)
-                report("train", record.step, {"loss": loss, "learning_rate": settings.rate_at(record.step)})
-                bar.set_postfix_str(f"loss {statistics.fmean(record.recent_losses[-20:]):.3f}", refresh=False)
-                bar.update()
+        model, losses = self.loaded.model, []
+        read_steps = 1 if accelerator.device.type == "cpu" else GPU_READ_STEPS
 
+        with fast_kernels(model), only_causal_masks(model), bar, reports as report, deferred_ctrl_c() as ctrl_c:
+            for data, rows in islice(self.batches.starting_at(record.step), steps_left):
+                losses.append(learner.step(record.step, data, rows))
+                record.step += 1
                 is_last, is_interrupted = record.step == settings.max_steps, ctrl_c.is_set()
                 validates = is_last or record.step % settings.validation_steps == 0
                 saves = is_last or is_interrupted or record.step % settings.save_steps == 0
+                if validates or saves or len(losses) == read_steps:
+                    self._note(losses, report)
+                    bar.set_postfix_str(f"loss {statistics.fmean(record.recent_losses[-20:]):.3f}", refresh=False)
+                bar.update()
+
                 if accelerator.is_main_process:
                     if (validates or saves) and not self.validation.is_finite():
                         raise self._divergence()
@@ -93,6 +98,15 @@ class Run:
                 return
         snapshots.put_in_model(snapshots.best)
         record.kept = f"the weights of step {best['step']:,}"
+
+    def _note(self, losses: list[torch.Tensor], report: Callable[[str, int, Scores], None]) -> None:
+        """Takes the latest steps' losses out of the list."""
+        for step, loss in enumerate(map(float, losses), self.record.step + 1 - len(losses)):
+            if not math.isfinite(loss):
+                raise self._divergence()
+            self.record.recent_losses.append(loss)
+            report("train", step, {"loss": loss, "learning_rate": self.record.settings.rate_at(step)})
+        losses.clear()
 
     def _validate(self) -> Scores:
         record, scores = self.record, self.validation.quick_scores()

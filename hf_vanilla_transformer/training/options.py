@@ -17,6 +17,7 @@ CHOICES = {
 LEAST = {"vocab_size": 259, "epochs": 1, "max_steps": 1, "save_steps": 1, "seed": 0, "batch_tokens": 1}
 LEAST |= {"max_length": 2, "warmup_steps": 0, "patience": 1}
 MOST = {"vocab_size": 1_000_000, "batch_tokens": 10_000_000, "seed": 2**32 - 1}
+FREE_ON_RESUME = ("save_steps", "report_to", "compile")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,7 @@ class Options:
     precision: str | None = None
     tokenize: str | None = None
     report_to: str | None = None
+    compile: bool | None = None
 
     def __post_init__(self) -> None:
         self._tidy_config()
@@ -98,4 +100,4 @@ class Options:
 
     def deciding(self) -> dict[str, object]:
         """Those of the given options that make a difference to the weights."""
-        return {name: value for name, value in self.given().items() if name not in ("save_steps", "report_to")}
+        return {name: value for name, value in self.given().items() if name not in FREE_ON_RESUME}

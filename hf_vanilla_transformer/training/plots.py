@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..data.writing.fonts import figure_style
-from ..tasks import TASKS
+from ..tasks.by_name import TASKS
 from ..tasks.metrics import SCORE_NAMES, Scores
 from .own_files import CONFUSION_FILE, CURVES_FILE
 from .record import Record

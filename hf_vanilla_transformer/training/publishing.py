@@ -11,7 +11,7 @@ from huggingface_hub.utils import validate_repo_id
 from ..data.writing.card import CARD_FILE, with_model_name
 from ..errors import UserError
 from ..inference.adapters import Adapter
-from ..inference.loading import load, task_of
+from ..inference.folders import load, task_of
 from .own_files import own_files, own_files_in
 
 logger = logging.getLogger(__name__)

@@ -17,14 +17,16 @@ class RDrop(nn.Module):
         super().__init__()
         self.translator = translator
 
-    def forward(self, alpha: float, loss_only: bool, **batch: Tensor) -> Seq2SeqLMOutput:
-        return Seq2SeqLMOutput(self._loss(alpha, **batch)) if alpha else self.translator(**batch, loss_only=loss_only)
+    def forward(self, alpha: float, loss_only: bool, right_padded: bool, **batch: Tensor) -> Seq2SeqLMOutput:
+        if alpha:
+            return Seq2SeqLMOutput(self._loss(alpha, **batch))
+        return self.translator(**batch, loss_only=loss_only, right_padded=right_padded)
 
     def _loss(self, alpha: float, labels: Tensor, num_items_in_batch: Tensor, **source: Tensor) -> Tensor:
         translator = self.translator
         inputs = source | {"decoder_input_ids": translator.prepare_decoder_input_ids_from_labels(labels)}
         twice = {name: tensor.repeat_interleave(2, dim=0) for name, tensor in inputs.items()}
-        states = translator.model(**twice, use_cache=False).last_hidden_state
+        states = translator.model(**twice, use_cache=False, check_ids=False).last_hidden_state
         states = states.unflatten(0, (-1, 2)).transpose(1, 2)  # (batch, length, 2, d_model)
         labels, smoothing = labels[..., None].expand(-1, -1, 2), translator.config.label_smoothing
         return chunked_cross_entropy(states, translator.lm_head, labels, smoothing, 2 * num_items_in_batch, alpha)

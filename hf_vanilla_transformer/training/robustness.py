@@ -7,7 +7,7 @@ from random import Random
 
 from sacrebleu import CHRF
 
-from ..tasks.searching import answer_all, best_texts
+from ..tasks.translations import answer_all, best_texts
 from ..text.lexicon import Lexicon, Pair
 from ..text.translating import Answer, TextTranslator
 from ..text.variation import shared_numbers, without_final_mark

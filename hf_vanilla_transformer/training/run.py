@@ -17,9 +17,9 @@ from ..data.examples import Data, read_examples
 from ..data.noise import Noise
 from ..errors import UserError
 from ..inference.finding import public_name
-from ..inference.loading import ModelSource, choose_device, load
+from ..inference.folders import ModelSource, choose_device, load
 from ..model.translating import source_style
-from ..tasks import TASKS
+from ..tasks.by_name import TASKS
 from ..tasks.loaded_model import LoadedModel, TaskName
 from ..tasks.metrics import bleu_metric
 from ..tasks.task import token_limit
@@ -106,14 +106,14 @@ def train(
             else:
                 log(f"Resuming from step {record.step:,}.")
                 loaded, batches = _resumed(earlier, record, corpus, given)
-                _run(loaded, batches, record, corpus, folder, accelerator, earlier, given.report_to)
+                _run(loaded, batches, record, corpus, folder, accelerator, earlier, given)
         else:
             if resume:
                 log(f"{folder.path} has no checkpoint yet, so training starts from the beginning.")
             recipe = _recipe(corpus, given, accelerator, trained)
             loaded = fine_tuned_model(trained, corpus, recipe) if trained else new_model(corpus, recipe)
             record, batches = plan(loaded, corpus, recipe, _public_name(init_from))
-            _run(loaded, batches, record, corpus, folder, accelerator, None, given.report_to)
+            _run(loaded, batches, record, corpus, folder, accelerator, None, given)
     if push_to_hub is not None and accelerator.is_main_process:
         publishing.push(folder.path, push_to_hub, private=private)
     return record
@@ -174,11 +174,13 @@ def _run(
     folder: RunFolder,
     accelerator: Accelerator,
     checkpoint: Path | None,
-    report_to: str | None,
+    given: Options,
 ) -> None:
     log(*record.summary, *corpus.task.describe(corpus.training), *_choices(loaded, record, accelerator))
     validation = Validation(loaded, corpus.validation, record.settings)
-    run = Run(loaded, record, batches, validation, Snapshots(loaded.model), folder, report_to)
+    run = Run(
+        loaded, record, batches, validation, Snapshots(loaded.model), folder, given.report_to, bool(given.compile)
+    )
     try:
         if checkpoint:
             run.snapshots.read(checkpoint)

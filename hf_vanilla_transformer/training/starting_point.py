@@ -8,7 +8,7 @@ import torch
 
 from ..errors import UserError
 from ..inference.bert import read_bert
-from ..inference.loading import ModelSource, bert_config, load
+from ..inference.folders import ModelSource, bert_config, load
 from ..model.configuration import VanillaTransformerConfig
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..tasks.loaded_model import LoadedModel

@@ -13,11 +13,14 @@ from torch import Tensor, nn
 
 from ..data.tokenizing import Encoded
 from ..errors import UserError
+from ..fast.compiling import explaining_compiler_errors, in_few_shapes
+from ..model.checks import check_ids
 from ..model.embeddings import segment_ids
 from ..paper.loss import IGNORED
 from ..paper.schedule import ADAM_BETAS, ADAM_EPSILON
-from ..tasks import TASKS
+from ..tasks.by_name import TASKS
 from ..tasks.loaded_model import LoadedModel
+from ..tasks.task import token_limit
 from .muon import Muon
 from .piece_sharing import PieceSharing
 from .r_drop import RDrop
@@ -58,26 +61,31 @@ def new_optimizer(loaded: LoadedModel, settings: Settings) -> torch.optim.Optimi
 class Learner:
     """The model with its optimiser."""
 
-    def __init__(self, loaded: LoadedModel, settings: Settings, accelerator: Accelerator) -> None:
-        self.settings, self.accelerator = settings, accelerator
+    def __init__(
+        self, loaded: LoadedModel, settings: Settings, accelerator: Accelerator, compiles: bool = False
+    ) -> None:
+        self.settings, self.accelerator, self.config = settings, accelerator, loaded.config
+        self.pads_to_few_shapes = compiles or accelerator.device.type == "cuda"
         self.loss_options = TASKS[loaded.task].loss_options
         self.encoder = loaded.model.get_encoder()
         self.encoder.embed_tokens.requires_grad_(not settings.freezes_tokens)
         model = RDrop(loaded.model) if settings.r_drop else loaded.model
         self.model = accelerator.prepare(model.train())
+        # Validation runs the model itself, and so compiles nothing.
+        self.forward = explaining_compiler_errors()(torch.compile(self.model, dynamic=True)) if compiles else self.model
         self.optimizer = new_optimizer(loaded, settings)
 
-    def step(self, done: int, data: Encoded, rows: np.ndarray) -> float:
-        """Learns from these rows, after `done` earlier steps, and returns their mean loss."""
+    def step(self, done: int, data: Encoded, rows: np.ndarray) -> Tensor:
+        """Learns from these rows, after `done` earlier steps, and returns their mean loss, still on its device."""
         settings, accelerator = self.settings, self.accelerator
         # The rows are dealt out to the processes, and within one to as many forward passes as its memory needs.
         processes, tokens = accelerator.num_processes, min(settings.batch_tokens, 2 * data.padded_size(rows))
         shares = processes * math.ceil(tokens / processes / settings.pass_tokens)
         own_shares = range(accelerator.process_index, shares, processes)
-        batches = [send_to_device(data.batch(rows[share::shares]), accelerator.device) for share in own_shares]
+        batches = [self._batch(data, rows[share::shares]) for share in own_shares]
         label_count = accelerator.reduce(sum((batch["labels"] != IGNORED).sum() for batch in batches), "sum")
 
-        shared = {"num_items_in_batch": label_count} | (
+        shared: dict[str, Any] = {"num_items_in_batch": label_count} | (
             {"alpha": settings.r_drop_at(done + 1)} if settings.r_drop else {}
         )
         loss = torch.zeros((), device=accelerator.device)
@@ -92,12 +100,22 @@ class Learner:
             group["lr"] = settings.rate_at(done + 1) * group["pace"]
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return float(accelerator.reduce(loss, "sum"))
+        return accelerator.reduce(loss, "sum")
+
+    def _batch(self, data: Encoded, rows: np.ndarray) -> Batch:
+        """Its ids are checked here, because a GPU or a compiled graph would not say what is wrong."""
+        batch, config = data.batch(rows), self.config
+        check_ids(batch["input_ids"], config.vocab_size, "input_ids")
+        if config.decoder_layers:
+            check_ids(batch["labels"].clamp(min=0), config.target_vocab_size, "labels")
+        if self.pads_to_few_shapes:
+            batch = in_few_shapes(batch, data.pad_id, token_limit(config))
+        return send_to_device(batch, self.accelerator.device, non_blocking=True)
 
     def _backward(self, batch: Batch) -> Tensor:
         """Adds this batch's gradients, and returns its share of the step's loss."""
         with torch.autocast(self.accelerator.device.type, torch.bfloat16, enabled=self.settings.precision == "bf16"):
-            loss = self.model(**batch, **self.loss_options).loss
+            loss = self.forward(**batch, **self.loss_options).loss
         self.accelerator.backward(loss * self.accelerator.num_processes)  # The exchange takes a mean, not the sum.
         return loss.detach()
 

@@ -8,7 +8,7 @@ from ..data.batches import TokenBatches
 from ..data.part import Part
 from ..model.decoding import without_dropout
 from ..paper.loss import IGNORED
-from ..tasks import TASKS
+from ..tasks.by_name import TASKS
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.metrics import Scores
 from .progress import log

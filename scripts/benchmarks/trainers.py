@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import PrinterCallback, Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainerCallback
 
-from hf_vanilla_transformer.fast.modules import fast_kernels
+from hf_vanilla_transformer.fast.modules import fast_kernels, only_causal_masks
 from hf_vanilla_transformer.training.corpus import Corpus
 from hf_vanilla_transformer.training.options import Options
 from hf_vanilla_transformer.training.recipe import Recipe
@@ -58,10 +58,10 @@ class Run:
         rows = np.random.default_rng(0).permutation(self.data.rows)[: len(self.steps) * self.mean_rows]
         return [self.data.batch(some) for some in rows.reshape(len(self.steps), -1)]
 
-    def ours(self, precision: str) -> float:
+    def ours(self, precision: str, compiles: bool = False) -> float:
         settings = dataclasses.replace(self.settings, max_steps=len(self.steps), precision=precision)
-        learner = Learner(self.loaded, settings, new_accelerator(self.device))
-        with fast_kernels(self.loaded.model):
+        learner = Learner(self.loaded, settings, new_accelerator(self.device), compiles)
+        with fast_kernels(self.loaded.model), only_causal_masks(self.loaded.model):
             start = now()
             for done, (data, rows) in enumerate(self.steps):
                 learner.step(done, data, rows)

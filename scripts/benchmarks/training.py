@@ -40,15 +40,11 @@ def speed(setup: Setup) -> None:
 
 
 def compiled(setup: Setup) -> None:
-    """What `torch.compile` on each layer gives `tiny`."""
-    plain, fused = (Run(setup.corpus, setup.device, STEPS["tiny"], preset="tiny", epochs=12) for _ in range(2))
-    for stack in (fused.loaded.model.get_encoder(), fused.loaded.model.get_decoder()):
-        for layer in stack.layers:
-            layer.compile(dynamic=True)
-    precision = setup.precisions[-1]
-    first = fused.ours(precision)
-    seconds = setup.median_seconds({run: partial(run.ours, precision) for run in (plain, fused)})
-    print(f"Compiled, {precision}: {seconds[plain] / seconds[fused]:.2f}× the speed, after {first:.0f} s of compiling.")
+    """What `train --compile` gives `tiny`."""
+    run, precision = Run(setup.corpus, setup.device, STEPS["tiny"], preset="tiny", epochs=12), setup.precisions[-1]
+    first = run.ours(precision, compiles=True)
+    seconds = setup.median_seconds({compiles: partial(run.ours, precision, compiles) for compiles in (False, True)})
+    print(f"Compiled, {precision}: {seconds[False] / seconds[True]:.2f}× the speed, after {first:.0f} s of compiling.")
 
 
 def seconds_for_a_flop(precision: str, device: torch.device) -> float:

@@ -15,8 +15,12 @@ from hf_vanilla_transformer import (
     VanillaTransformerConfig,
     VanillaTransformerForConditionalGeneration,
     cli,
+    evaluate,
+    hypotheses,
     load,
+    score_pairs,
     train_tokenizer,
+    translate,
 )
 from hf_vanilla_transformer.convert.exporting import export_model
 from hf_vanilla_transformer.loading import LoadedModel
@@ -143,3 +147,40 @@ def test_a_missing_extra_names_the_remedy(tmp_path, translator_folder, monkeypat
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
     assert cli.main(["export", str(translator_folder), "--format", "ctranslate2", "--out", str(tmp_path)]) == 1
     assert 'pip install ".[ctranslate2]"' in capsys.readouterr().err
+
+
+def test_an_export_is_a_model_that_needs_no_torch(tmp_path, translator_folder, pairs, unseen):
+    folder, table = export_model(translator_folder, tmp_path / "export"), tmp_path / "pairs.csv"
+    table.write_text("".join(f"{a},{b}\n" for a, b in [("source", "target"), *pairs[2000:2040]]), encoding="utf-8")
+    program = """
+import sys
+import hf_vanilla_transformer as vt
+from hf_vanilla_transformer import cli
+assert cli.main(["translate", *sys.argv[1:]]) == cli.main(["evaluate", *sys.argv[1:], "--json"]) == 0
+assert vt.translate(vt.load(sys.argv[1]), ["seven"]) and not {"torch", "transformers"} & set(sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", program, folder, table], capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    *translations, scores = done.stdout.splitlines()
+    assert translations == our_translations(translator_folder, unseen)
+    assert json.loads(scores) == evaluate(translator_folder, table)
+
+
+def test_an_export_takes_the_options_that_it_can(tmp_path, translator_folder, tokenizer):
+    loaded = load(folder := export_model(translator_folder, tmp_path / "export"))
+    ((best, second),) = hypotheses(loaded, ["twenty seven"], n_best=2)
+    assert best.text == "이십 칠" != second.text
+    assert 0 > best.score > second.score
+    texts = ["one </s> 똠 <pad>", "two " * 9]
+    for limit in (None, 6):
+        expected = tokenizer(texts, truncation=bool(limit), max_length=limit)["input_ids"]
+        assert loaded.tokenizer(texts, max_length=limit)["input_ids"] == expected
+    tokenizer.backend_tokenizer.no_truncation()
+    with pytest.raises(UserError, match="cannot do `sample`"):
+        translate(loaded, ["one"], sample=True)
+    for model in (loaded, folder):
+        with pytest.raises(UserError, match="Only translate and evaluate"):
+            score_pairs(model, [("one", "일")])
+    (folder / "model.bin").write_bytes(b"cut")
+    with pytest.raises(UserError, match="does not load"):
+        load(folder)

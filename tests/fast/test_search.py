@@ -1,14 +1,17 @@
 """The batched search against the paper's plain one, and against `generate()`."""
 
+import functools
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, strategies
 from scipy.stats import chisquare
-from transformers import GenerationConfig, pipeline
+from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList, pipeline
 
 from hf_vanilla_transformer import load
+from hf_vanilla_transformer.fast import step
 from hf_vanilla_transformer.fast.decoding import search_batch
 from hf_vanilla_transformer.fast.sampling import Sampling
 from hf_vanilla_transformer.fast.search import BatchedBeamSearch
@@ -89,6 +92,14 @@ PROCESSORS = [
     {"sequence_bias": [[[9], 5.0], [[9, 4], 9.0]]},
     {"forced_bos_token_id": 9, "begin_suppress_tokens": [*range(4, 20)]},
     {"suppress_tokens": [*range(4, 12)], "forced_eos_token_id": 2},
+    {"encoder_repetition_penalty": 9.0},
+    {"encoder_no_repeat_ngram_size": 1, "sequence_bias": [[[token], 3.0] for token in range(5, 20)]},
+    {"exponential_decay_length_penalty": (1, 3.0)},
+    {"eos_token_id": [2, *range(9, 13)], "sequence_bias": [[[10], 2.0]]},
+    {"prefix_allowed_tokens_fn": lambda row, prefix: [2, len(prefix) + 3, len(prefix) + 8]},
+    {"logits_processor": LogitsProcessorList([lambda ids, scores: scores.roll(1, dims=1)])},
+    {"stopping_criteria": StoppingCriteriaList([lambda ids, scores: ids[:, -1] % 2 == ids.shape[1] % 2])},
+    {"max_time": 0.0},
 ]
 
 
@@ -101,6 +112,39 @@ def test_logits_processors_run_inside_the_search(option, beams):
     expected = generated(model, sources, **plain, **option)
     assert searched(model, sources, **plain, **option) == searched(model, sources, 1, **plain, **option) == expected
     assert expected != generated(model, sources, **plain)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_processors_and_criteria_find_each_sentence_in_its_row(beams):
+    """As the sentences finish, the search moves its rows."""
+    model, sources, lengths = translator(), [[5, 6, 7]] * 4, torch.tensor([3, 6, 2, 5])
+    options = dict(
+        num_beams=beams,
+        max_new_tokens=8,
+        prefix_allowed_tokens_fn=lambda row, prefix: range(4 + 4 * row, 8 + 4 * row),
+        stopping_criteria=[lambda ids, scores: (ids.shape[1] > lengths).repeat_interleave(len(ids) // 4)],
+    )
+    found = searched(model, sources, **options)
+    assert found == decode_all(model, sources, **options)
+    assert [(len(ids), {token // 4 for token in ids}) for [ids] in found] == [(3, {1}), (6, {2}), (2, {3}), (5, {4})]
+
+
+def test_a_hook_in_the_decoder_takes_effect():
+    model, sources, options = translator(), [[5, 6, 7], [9, 4]], dict(num_beams=3, max_new_tokens=20, min_new_tokens=18)
+    usual = searched(model, sources, **options)
+    model.get_decoder().layers[-1].feed_forward.register_forward_hook(lambda _, inputs, output: output - 9 * inputs[0])
+    assert searched(model, sources, **options) == generated(model, sources, **options) != usual
+
+
+def test_one_compiled_graph_serves_every_length(monkeypatch):
+    graphs, compile = [], torch.compile
+    backend = lambda graph, inputs: graphs.append(graph) or graph  # noqa: E731
+    monkeypatch.setattr(torch, "compile", lambda step, options, **others: compile(step, backend=backend, **others))
+    monkeypatch.setattr(step, "_compiled", functools.cache(step._compiled.__wrapped__))
+    model, options = translator(), dict(num_beams=3, max_new_tokens=20, min_new_tokens=18)
+    sources = [torch.randint(3, 23, (length,)).tolist() for length in (2, 7, 19)]
+    assert searched(model, sources, 1, compile=True, **options) == generated(model, sources, **options)
+    assert len(graphs) == 1
 
 
 @given(row_lengths, strategies.integers(2, 5), strategies.sampled_from([0.0, 0.6, 2.0]), strategies.booleans())
@@ -150,9 +194,9 @@ def test_the_search_takes_any_scorer():
         follow = keep = staticmethod(lambda rows: None)
 
         def next_log_probs(self, prefixes):
-            return (9.0 * torch.nn.functional.one_hot((prefixes[..., -1] + 1) % 8, 8)).log_softmax(dim=-1)
+            return (9.0 * torch.nn.functional.one_hot(torch.tensor(prefixes[..., -1] + 1) % 8, 8)).log_softmax(dim=-1)
 
-    search = BatchedBeamSearch(Counting(), torch.tensor([[1]]), 6, torch.tensor([2, 9]), 2, length_penalty)
+    search = BatchedBeamSearch(Counting(), 1, lambda _, ids: ids[..., -1] == 6, np.array([2, 9]), 2, 4, length_penalty)
     assert search.run() == [[[2, 3]], [[2, 3, 4, 5, 6]]]
 
 

@@ -22,7 +22,7 @@ from transformers import (
 from transformers.dynamic_module_utils import get_imports
 
 from hf_vanilla_transformer import train_tokenizer
-from hf_vanilla_transformer.convert.exporting import ctranslate2_program
+from hf_vanilla_transformer.inference import ctranslate2_program
 from hf_vanilla_transformer.model import auto_classes
 from hf_vanilla_transformer.model.generation_settings import STOCK_DEFAULTS
 from hf_vanilla_transformer.model.remote_code import CODE_FILE, stand_alone_code

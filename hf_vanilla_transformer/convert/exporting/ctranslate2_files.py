@@ -7,10 +7,11 @@ from typing import Any
 from transformers import PreTrainedModel
 
 from ...data.writing.card import write_card
+from ...inference import ctranslate2_program
+from ...inference.exports import SETTINGS_FILE
 from ...model.generation_settings import MAX_EXTRA_LENGTH, GenerationSettings
 from ...one_file import as_one_file
 from ...tasks.loaded_model import LoadedModel
-from . import ctranslate2_program
 
 SNIPPET = """\
 import runpy
@@ -54,10 +55,11 @@ def write_program(loaded: LoadedModel, search: dict[str, Any], folder: Path) -> 
         **_length_limits(loaded.model),
         "token_limit": config.max_position_embeddings,
         "languages": config.languages,
+        "column_names": config.column_names,
         "source_style": config.source_style,
     }
     text = json.dumps(settings, ensure_ascii=False, indent=1)
-    (folder / ctranslate2_program.SETTINGS_FILE).write_text(text, encoding="utf-8")
+    (folder / SETTINGS_FILE).write_text(text, encoding="utf-8")
     (folder / "translate.py").write_text(as_one_file(Path(ctranslate2_program.__file__)), encoding="utf-8")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from ...data.writing.staging import new_folder
 from ...errors import UserError
 from ...extras import import_extra
-from ...inference.loading import ModelSource, load
+from ...inference.folders import ModelSource, load
 from ...model.generation_settings import GenerationSettings
 from ...model.target_tokenizer import FOLDER as TARGET_TOKENIZER
 from ...tasks.loaded_model import LoadedModel

@@ -6,7 +6,7 @@ from ...data.writing.card import WITHOUT_THE_PACKAGE, transformers_snippet, writ
 from ...data.writing.markdown import escape, table
 from ...model.modeling import VanillaTransformerModel
 from ...model.pretrained import VanillaTransformerPreTrainedModel
-from ...tasks import TASKS
+from ...tasks.by_name import TASKS
 
 SIZES = ("encoder_layers", "decoder_layers", "d_model", "d_ff", "num_attention_heads", "vocab_size")
 

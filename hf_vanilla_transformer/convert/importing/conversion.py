@@ -9,7 +9,7 @@ from typing import Any
 from ...data.writing.staging import new_folder
 from ...errors import UserError
 from ...inference.bert import FAMILIES, read_bert
-from ...inference.loading import bert_config
+from ...inference.folders import bert_config
 from ...tasks.loaded_model import LoadedModel
 from .card import write_conversion_card
 from .notes import notes_on

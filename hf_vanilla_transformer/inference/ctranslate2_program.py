@@ -7,28 +7,71 @@ import argparse
 import functools
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import ctranslate2
-from transformers import AutoTokenizer
+import tokenizers
 
-from ...text.cleaning import clean, require_list
-from ...text.style import SourceStyle
-from ...text.translating import Hypothesis, TextTranslator
+from ..text.cleaning import clean, require_list
+from ..text.style import SourceStyle
+from ..text.translating import Hypothesis, TextTranslator
 
-SETTINGS_FILE = "translate.json"
+SMALL_MODEL_BYTES = 64 * 2**20
+
+
+class PlainTokenizer:
+    """What the text layer asks of a transformers tokenizer, without the seconds that importing those takes."""
+
+    is_fast = True
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self.backend = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
+        self.backend.encode_special_tokens = settings.get("split_special_tokens", False)
+        self.backend.no_padding()
+        self.backend.no_truncation()
+        self.get_vocab, self.decode = self.backend.get_vocab, self.backend.decode
+
+    def __len__(self) -> int:
+        return self.backend.get_vocab_size()
+
+    def __call__(self, texts: list[str], max_length: int | None, **others: Any) -> dict[str, list[list[int]]]:
+        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+        for encoding in encodings if max_length else ():
+            encoding.truncate((max_length or 0) - self.backend.num_special_tokens_to_add(False))
+        return {"input_ids": [self.backend.post_process(encoding).ids for encoding in encodings]}
+
+    def encode(self, text: str, add_special_tokens: bool, **others: Any) -> list[int]:
+        return self.backend.encode(text, add_special_tokens=add_special_tokens).ids
+
+    def convert_tokens_to_ids(self, tokens: list[str]) -> list[Any]:
+        return [self.backend.token_to_id(token) for token in tokens]
+
+
+def open_tokenizer(folder: Path) -> Any:
+    settings = json.loads((folder / "tokenizer_config.json").read_text(encoding="utf-8"))
+    if (folder / "tokenizer.json").is_file() and not settings.get("clean_up_tokenization_spaces"):
+        return PlainTokenizer(folder, settings)
+    from transformers import AutoTokenizer  # Marian's and FSMT's are written in Python.
+
+    return AutoTokenizer.from_pretrained(folder)
 
 
 class ExportedModel:
-    def __init__(self, folder: Path) -> None:
-        self.settings = json.loads((folder / SETTINGS_FILE).read_text(encoding="utf-8"))
-        self.engine = ctranslate2.Translator(str(folder))
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+    def __init__(self, folder: Path, device: str = "cpu", device_index: int = 0) -> None:
+        self.settings = json.loads((folder / "translate.json").read_text(encoding="utf-8"))
+        # A small model's products take less time than handing them to threads does. So each thread gets its own batch.
+        cores = int(os.environ.get("OMP_NUM_THREADS") or min(8, os.cpu_count() or 1))
+        is_small = (folder / "model.bin").stat().st_size < SMALL_MODEL_BYTES
+        threads = {"inter_threads": cores, "intra_threads": 1} if is_small else {}
+        self.engine = ctranslate2.Translator(str(folder), device, device_index=device_index, **threads)
+        self.tokenizer = open_tokenizer(folder)
         own = folder / "target_tokenizer"
-        self.target_tokenizer: Any = AutoTokenizer.from_pretrained(own) if own.is_dir() else self.tokenizer
+        self.target_tokenizer = open_tokenizer(own) if own.is_dir() else self.tokenizer
         self.source_tokens = {index: token for token, index in self.tokenizer.get_vocab().items()}
 
     def text_translator(self, split: bool | None = None, **options: Any) -> TextTranslator:
@@ -40,6 +83,7 @@ class ExportedModel:
             style=SourceStyle.from_saved(style) if style else None,
             language=languages[0] if languages else None,
             split=split,
+            hypothesis_count=options.get("num_hypotheses", 1),
         )
 
     def search(self, sources: list[list[int]], **options: Any) -> list[list[Hypothesis]]:
@@ -48,8 +92,11 @@ class ExportedModel:
         limits = [most if extra is None else min(len(source) + extra, most) for source in sources]
         options = {**self.settings["search"], "max_decoding_length": max(limits), **options}
         results = self.engine.translate_batch([[self.source_tokens[id] for id in ids] for ids in sources], **options)
-        outputs = [result.hypotheses[0][:limit] for result, limit in zip(results, limits, strict=True)]
-        return [[Hypothesis(self.text_of(tokens))] for tokens in outputs]
+        rows = []
+        for result, limit in zip(results, limits, strict=True):
+            found = zip_longest(result.hypotheses, result.scores)
+            rows.append([Hypothesis(self.text_of(tokens[:limit]), score) for tokens, score in found])
+        return [row + row[:1] * (options.get("num_hypotheses", 1) - len(row)) for row in rows]
 
     def text_of(self, tokens: list[str]) -> str:
         tokenizer = self.target_tokenizer

@@ -1,0 +1,164 @@
+"""One decoding step as a function of tensors. It reads nothing back, so it can be compiled or captured on a GPU.
+
+A small model's step is mostly the overhead of its calls, and modules make several times as many as are needed.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..paper.layers import DecoderLayer, LayerCache
+from ..paper.transformer import Transformer
+from .compiling import explaining_compiler_errors
+from .kernels import linear
+
+STOCK_PACKAGES = ("hf_vanilla_transformer.", "torch.nn.modules.", "transformers.activations")
+
+
+class Memory(NamedTuple):
+    """What a step attends to. Each layer has its keys and values as (2, sentences, heads, keys, d_k)."""
+
+    source: Sequence[Tensor]
+    source_mask: Tensor  # (sentences × heads, 1, keys): 0 where a key is visible, and −∞ where not.
+    target: Sequence[Tensor]
+    target_mask: Tensor  # (sentences × heads, beams, keys)
+    slots: Tensor  # Which of the target's keys this step writes: one for each beam.
+
+
+# Each beam's newest token, (sentences × beams,), its position and the memory → logits, (sentences × beams, vocabulary).
+Step = Callable[[Tensor, int, Memory], Tensor]
+
+
+def step_of(transformer: Transformer, longest: int, compiles: bool) -> Step:
+    """Hooks, adapters and autocast take effect only in the modules, so a model that has any goes through those."""
+    modules = (*transformer.decoder.modules(), transformer.projection)
+    if torch.is_autocast_enabled(next(transformer.parameters()).device.type) or not all(map(_is_stock, modules)):
+        return lambda *arguments: _through_modules(transformer, *arguments)
+    decoder = FlatDecoder(transformer)
+    positions = transformer.decoder.embed_positions.encode(torch.arange(longest, device=decoder.tokens.device))
+    positions, run = positions.to(decoder.tokens), _compiled(decoder.tokens.is_cuda) if compiles else FlatDecoder.step
+    return lambda ids, position, memory: run(decoder, ids, positions[position], memory)
+
+
+class FlatDecoder:
+    """The weights of a decoder and its projection, and what those modules compute without dropout."""
+
+    def __init__(self, transformer: Transformer) -> None:
+        decoder: Any = transformer.decoder
+        self.tokens, self.scale = decoder.embed_tokens.weight, decoder.embed_scale
+        self.first_norm, self.last_norm = _norm(getattr(decoder, "embed_norm", None)), _norm(decoder.final_norm)
+        self.layers, self.projection = [FlatLayer(layer) for layer in decoder.layers], _joined(transformer.projection)
+
+    def step(self, ids: Tensor, position: Tensor, memory: Memory) -> Tensor:
+        states = _normalised(torch.embedding(self.tokens, ids) * self.scale + position, self.first_norm)
+        for layer, source, target in zip(self.layers, memory.source, memory.target, strict=True):
+            states = layer.step(states, source, target, memory)
+        return _product(_normalised(states, self.last_norm), *self.projection)
+
+
+class FlatLayer:
+    """States are (sentences × beams, d_model). The three sublayers count from 0."""
+
+    def __init__(self, layer: DecoderLayer) -> None:
+        own, cross, feed_forward = layer.self_attn, layer.cross_attn, layer.feed_forward
+        self.inputs = _joined(own.q_proj, own.k_proj, own.v_proj), _joined(cross.q_proj), _joined(feed_forward.fc1)
+        self.outputs = _joined(own.out_proj), _joined(cross.out_proj), _joined(feed_forward.fc2)
+        self.norms = _norm(layer.self_attn_norm), _norm(layer.cross_attn_norm), _norm(layer.feed_forward_norm)
+        self.norm_first, self.activation = layer.self_attn_norm.norm_first, feed_forward.activation
+
+    def step(self, states: Tensor, source: Tensor, target: Tensor, memory: Memory) -> Tensor:
+        _, sentences, heads, _, d_k = target.shape
+        new = self._enter(0, states).view(sentences, -1, 3, heads, d_k).permute(2, 0, 3, 1, 4)
+        target.index_copy_(3, memory.slots, new[1:])
+        states = self._leave(0, states, _attend(new[0], target, memory.target_mask))
+        queries = self._enter(1, states).view(sentences, -1, heads, d_k).transpose(1, 2)
+        states = self._leave(1, states, _attend(queries, source, memory.source_mask))
+        return self._leave(2, states, self.activation.forward(self._enter(2, states)))
+
+    def _enter(self, sublayer: int, states: Tensor) -> Tensor:
+        states = _normalised(states, self.norms[sublayer]) if self.norm_first else states
+        return _product(states, *self.inputs[sublayer])
+
+    def _leave(self, sublayer: int, states: Tensor, inner: Tensor) -> Tensor:
+        states = _product(inner, *self.outputs[sublayer]).add_(states)
+        return states if self.norm_first else _normalised(states, self.norms[sublayer])
+
+
+def _attend(queries: Tensor, stored: Tensor, mask: Tensor) -> Tensor:
+    """Equation 1: (sentences, heads, beams, d_k) → (sentences × beams, d_model). The fused kernel is slower here."""
+    sentences, heads, beams, d_k = queries.shape
+    queries, (keys, values) = queries.flatten(0, 1), stored.flatten(1, 2).unbind()
+    if torch.compiler.is_compiling():
+        weights = ((queries[:, :, None] * keys[:, None]).sum(dim=-1) / math.sqrt(d_k) + mask).softmax(dim=-1)
+        attended = (weights[..., None] * values[:, None]).sum(dim=2)
+    else:
+        weights = torch.baddbmm(mask, queries, keys.mT, alpha=1 / math.sqrt(d_k)).softmax(dim=-1)
+        attended = torch.bmm(weights, values)
+    return attended.view(sentences, heads, beams, d_k).transpose(1, 2).reshape(sentences * beams, -1)
+
+
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """For so few rows, a compiler's own loop is faster than a library's product, and fuses with its neighbours."""
+    if not torch.compiler.is_compiling():
+        return linear(inputs, weight, bias)
+    rows = [(weight * row).sum(dim=-1) for row in inputs]  # These become one loop, which reads each weight once.
+    return torch.stack([row if bias is None else row + bias for row in rows])
+
+
+def _joined(*modules: nn.Linear) -> tuple[Tensor, Tensor | None]:
+    """Projections of the same input become one product."""
+    if len(modules) == 1:
+        return modules[0].weight, modules[0].bias
+    return torch.cat([each.weight for each in modules]), torch.cat([each.bias for each in modules])
+
+
+def _norm(module: nn.Module | None) -> Sequence[Any]:
+    return (module.normalized_shape, module.weight, module.bias, module.eps) if isinstance(module, nn.LayerNorm) else ()
+
+
+def _normalised(states: Tensor, norm: Sequence[Any]) -> Tensor:
+    return torch.layer_norm(states, *norm) if norm else states
+
+
+@cache
+def _compiled(on_cuda: bool) -> Callable[..., Tensor]:
+    """One graph serves every length. A GPU replays a CUDA graph for each of the few shapes."""
+    options: Any = {"triton.cudagraphs": True} if on_cuda else {"cpp_wrapper": True}
+    return explaining_compiler_errors()(torch.compile(FlatDecoder.step, fullgraph=True, options=options))
+
+
+def _is_stock(module: nn.Module) -> bool:
+    is_changed = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return type(module).__module__.startswith(STOCK_PACKAGES) and not is_changed
+
+
+def _through_modules(transformer: Transformer, ids: Tensor, position: int, memory: Memory) -> Tensor:
+    decoder, (sentences, heads) = transformer.decoder, memory.target[0].shape[1:3]
+    states = decoder.embed(decoder.embed_tokens(ids[:, None]), start=position)[:, 0].unflatten(0, (sentences, -1))
+    masks = [(mask == 0).unflatten(0, (sentences, heads)) for mask in (memory.target_mask, memory.source_mask)]
+    pairs = zip(memory.target, memory.source, strict=True)
+    caches = [LayerCache(_Stored(target, memory.slots), _Stored(source, None)) for target, source in pairs]
+    # The caches hold all that is read of the encoder's output, so anything can stand in its place.
+    return transformer.projection(decoder.decode(states, states, *masks, caches=caches)).flatten(0, 1)
+
+
+class _Stored(NamedTuple):
+    """A `KeyValueCache`. The source's has no slots to write."""
+
+    storage: Tensor
+    slots: Tensor | None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.slots is None
+
+    def read(self) -> tuple[Tensor, Tensor]:
+        return self.storage[0], self.storage[1]
+
+    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        self.storage[:, :, :, self.slots] = torch.stack([keys, values]).to(self.storage.dtype)
+        return self.read()
