@@ -38,9 +38,9 @@ def engines(arguments: argparse.Namespace, scratch: Path) -> Iterator[tuple[str,
 
     for quantization in QUANTIZATIONS:
         folder = export_model(loaded, scratch / quantization, quantization=quantization)
-        exported = ctranslate2_process.start(folder, "cpu", arguments.threads)
-        options = dict(beam_size=arguments.beams, max_batch_size=arguments.batch_size)
-        yield f"CTranslate2, {quantization}", partial(exported, **options), (folder / "model.bin").stat().st_size
+        exported = ctranslate2_process.start(folder, "cpu", arguments.threads, beams=arguments.beams)
+        size = (folder / "model.bin").stat().st_size
+        yield f"CTranslate2, {quantization}", partial(exported, size=arguments.batch_size), size
 
 
 def timed(translate: Translate, texts: list[str], repeats: int) -> tuple[list[str], float]:

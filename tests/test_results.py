@@ -1,7 +1,9 @@
 """The scripts behind docs/results.md."""
 
 import gzip
+import hashlib
 import importlib
+import json
 import zipfile
 from itertools import product
 from pathlib import Path
@@ -48,27 +50,36 @@ def test_no_german_test_sentence_is_trained_on(script, tmp_path):
     assert script("tatoeba").translation_memory(training, [training[0]["source"]]) == [training[0]["target"]]
 
 
-def test_the_published_files_become_the_ones_that_the_scripts_read(script, tmp_path):
+def test_the_published_files_become_the_ones_that_the_scripts_read(script, tmp_path, monkeypatch):
     published = tmp_path / "multi30k" / "data" / "task1"
-    for folder in (published / "raw", published / "tok", tmp_path / "chatbot_ko", tmp_path / "nsmc"):
+    for folder in (published / "raw", published / "tok", tmp_path / "chatbot_ko", tmp_path / "nsmc" / "raw"):
         folder.mkdir(parents=True)
     for name, language in product(("train", "val", "test_2016_flickr"), ("en", "de")):
         (published / "raw" / f"{name}.{language}.gz").write_bytes(gzip.compress(f"{name} {language}\n".encode()))
         (published / "tok" / f"{name}.lc.norm.tok.{language}").write_text(f"tok {name}\n")
     rows = "".join(f'"질문, {n % 30}",답,{n % 3}\n' for n in range(40))
     (tmp_path / "chatbot_ko" / "ChatbotData.csv").write_text(f"Q,A,label\n{rows}", encoding="utf-8")
-    for name in ("train", "test"):
-        rows = "".join(f'{n}\t"{name} {n}\t{n % 2}\n' for n in range(10))
-        (tmp_path / "nsmc" / f"ratings_{name}.txt").write_text(f"id\tdocument\tlabel\n{rows}")
+    reviews = [{"review": f"&quot;영화  {n}"} for n in range(9)]
+    (tmp_path / "nsmc" / "raw" / "1.json").write_text(json.dumps(reviews))
+    wanted = {
+        "chatbot_ko": [[("질문, 7", "이별"), ("질문, 3", "일상")], [("질문, 5", "사랑")], [("질문, 0", "일상")]],
+        "nsmc": [[('"영화 8', "0"), ('"영화 1', "1")], [('"영화 2', "1")], [('"영화 0', "0")]],
+    }
+    for name, splits in wanted.items():
+        for split, rows in zip(("train", "val", "test"), splits, strict=True):
+            hashes = (hashlib.sha256("\t".join(row).encode()).digest()[:6] for row in rows)
+            (tmp_path / f"{name}.{split}.bin").write_bytes(b"".join(hashes))
+    with pytest.raises(SystemExit, match="lacks 9,265 rows of our train split"):
+        script("prepare").prepare(tmp_path)
+    monkeypatch.setattr(script("prepare"), "SPLITS", tmp_path)
     script("prepare").prepare(tmp_path)
 
     assert (tmp_path / "multi30k" / "raw" / "test2016.de").read_text() == "test_2016_flickr de\n"
     assert (tmp_path / "multi30k" / "tok" / "val.en").read_text() == "tok val\n"
-    for name, sizes in (("chatbot_ko", [24, 3, 3]), ("nsmc", [16, 2, 2])):
+    for name, splits in wanted.items():
         *files, columns, _ = script("classifiers").CORPORA[name]
-        parts = [{row["text"] for row in preview("classification", tmp_path / name / file, columns)} for file in files]
-        assert [*map(len, parts)] == sizes
-        assert len(set.union(*parts)) == sum(sizes)
+        parts = [[row["text"] for row in preview("classification", tmp_path / name / file, columns)] for file in files]
+        assert parts == [[text for text, _ in rows] for rows in splits]
 
 
 def test_every_script_imports(monkeypatch, script):

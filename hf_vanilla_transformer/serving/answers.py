@@ -1,15 +1,17 @@
 """What the page shows for a text. Nothing here knows of Gradio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import UserError
 from ..inference import Prediction, classify
 from ..inspection.explanation import explain
-from ..inspection.maps import attention_maps
+from ..inspection.maps import AttentionMaps, attention_maps
+from ..inspection.sentences import Sentence
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.searching import translator_for
 from ..tasks.translations import answer_all
 from ..text.cleaning import clean
+from ..text.spans import PLACEHOLDERS, Masked
 
 MAX_CHARACTERS = 2000  # One visitor's text must not keep the others waiting for long.
 
@@ -18,7 +20,7 @@ MAX_CHARACTERS = 2000  # One visitor's text must not keep the others waiting for
 class Translation:
     text: str
     warnings: list[str]
-    sentences: list[tuple[str, str]]  # Each as it was typed, and as the text layer gave it to the model.
+    sentences: list[tuple[str, Masked]]  # Each as it was typed, and as the text layer gave it to the model.
 
 
 def translation_of(loaded: LoadedModel, text: str) -> Translation:
@@ -26,15 +28,25 @@ def translation_of(loaded: LoadedModel, text: str) -> Translation:
     if answer.too_long:
         raise UserError(f"The text {answer.too_long}")
     sentences = [
-        (each.chosen.sentence, each.prefix + each.chosen.masked.text)
+        (each.chosen.sentence, Masked(each.prefix + each.chosen.masked.text, each.chosen.masked.spans))
         for each in answer.sentences
         if each.chosen and each.chosen.needs_model
     ]
     return Translation(answer.hypotheses[0].text, [f"The text {warning}" for warning in answer.warnings], sentences)
 
 
-def attention_page(loaded: LoadedModel, source: str) -> str:
-    return attention_maps(loaded, source).html()
+def attention_page(loaded: LoadedModel, source: Masked) -> str:
+    """No font has the placeholders, so each is drawn as the span that it stands for, in brackets and as one word."""
+    spans = {ord(mark): "/".join(source.spans[at :: len(PLACEHOLDERS)]) for at, mark in enumerate(PLACEHOLDERS)}
+    names = {mark: f"[{'␣'.join(span.split())}]" for mark, span in spans.items()}
+
+    def named(sentence: Sentence) -> Sentence:
+        tokens = (replace(token, text=token.text.translate(names)) for token in sentence.tokens)
+        return Sentence(sentence.text.translate(names), tuple(tokens))
+
+    found = attention_maps(loaded, source.text).kinds
+    kinds = {name: replace(each, queries=named(each.queries), keys=named(each.keys)) for name, each in found.items()}
+    return AttentionMaps(kinds["cross"].keys.text, kinds["cross"].queries.text, kinds).html()
 
 
 def prediction_for(loaded: LoadedModel, text: str, pair: str | None) -> Prediction:

@@ -13,6 +13,7 @@ from ..errors import UserError
 from ..inspection.pages import inline, sandboxed
 from ..tasks.loaded_model import LoadedModel
 from ..tasks.predictions import threshold_of
+from ..text.spans import Masked
 from . import answers
 
 LIMIT = f"Up to {answers.MAX_CHARACTERS:,} characters. Shift+Enter sends it."
@@ -29,13 +30,19 @@ def web_app(loaded: LoadedModel) -> Any:
     return app
 
 
+def theme() -> Any:
+    """With no fonts to fetch, and hints that are not too faint to read."""
+    base = gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"])
+    return base.set(body_text_color_subdued="*neutral_600", body_text_color_subdued_dark="*neutral_300")
+
+
 def _translator(loaded: LoadedModel) -> None:
     with gr.Row():
         text = gr.Textbox(label="Text", info=LIMIT, lines=4, autofocus=True)
         translation = gr.Textbox(label="Translation", info=" → ".join(loaded.model.config.languages or ()), lines=4)
     button = gr.Button("Translate", variant="primary")
     warnings = gr.Textbox(label="Warnings", visible=False)
-    note = "As the model read it: a placeholder stands for a link, a number or a name that passed by the model."
+    note = "As the model read it: what is in [brackets] was a placeholder to it."
     choice = gr.Dropdown([], label="Attention in the sentence", info=note, filterable=False, visible=False)
     page, sources = gr.HTML(padding=False), gr.State([])
 
@@ -48,7 +55,7 @@ def _translator(loaded: LoadedModel) -> None:
         notes = gr.update(value="\n".join(found.warnings), visible=bool(found.warnings))
         return found.text, notes, menu, draw(read, "0") if read else "", read
 
-    def draw(read: list[str], number: str) -> str:
+    def draw(read: list[Masked], number: str) -> str:
         return _picture(lambda: sandboxed(answers.attention_page(loaded, read[int(number)]), "Attention"))
 
     outputs = [translation, warnings, choice, page, sources]

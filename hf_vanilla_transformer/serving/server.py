@@ -26,8 +26,8 @@ def serve(
     """
     if port is not None and not (isinstance(port, int) and 0 < port < 2**16):
         raise UserError(f"`port` must be a whole number from 1 to 65535, not {port!r}.")
-    gradio = import_extra("gradio", "serve", "Serving")
-    from .layout import web_app
+    import_extra("gradio", "serve", "Serving")
+    from .layout import theme, web_app
 
     loaded = load(model, device=device)
     app = web_app(load(loaded, loaded.task))  # With a task, an encoder that has no head is refused.
@@ -37,7 +37,7 @@ def serve(
             server_port=port,
             blocked_paths=os.listdrives() if hasattr(os, "listdrives") else [os.path.abspath(os.sep)],
             max_file_size=0,
-            theme=gradio.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # None to fetch.
+            theme=theme(),
             footer_links=[],
             prevent_thread_lock=True,
             quiet=True,

@@ -37,7 +37,7 @@ def main() -> None:
         "--models", type=Path, default=Path("runs"), help="holds multi30k-tiny and -small, or gets them"
     )
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device")
+    parser.add_argument("--device", help="cuda times the same parts on a GPU, waiting for it around each timing")
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

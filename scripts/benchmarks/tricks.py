@@ -8,7 +8,7 @@ from unittest.mock import patch
 import torch
 
 from hf_vanilla_transformer import read_examples, translate
-from hf_vanilla_transformer.fast import modules, search
+from hf_vanilla_transformer.fast import modules, search, step
 from hf_vanilla_transformer.model.decoding import generate_batch
 from hf_vanilla_transformer.model.losses import projected_cross_entropy
 from hf_vanilla_transformer.tasks import searching
@@ -36,6 +36,7 @@ def worth(setup: Setup) -> None:
         "Our search, against generate()": patch.object(
             searching, "search_batch", lambda *batch, **ours: generate_batch(*batch)
         ),
+        "The flat step, against modules": patch.object(step, "_is_stock", lambda module: False),
         "top_k by groups": patch.object(search, "top_k", torch.topk),
     }
     rows += compare(setup, "Beam 4, batch 32", timed(translate, trained(setup, "tiny"), texts), removals)

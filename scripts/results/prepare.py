@@ -6,16 +6,20 @@ DATA holds any of: multi30k/, nsmc/ and chatbot_ko/, clones of the repositories 
 import argparse
 import csv
 import gzip
+import hashlib
+import html
 import io
-import random
-from collections.abc import Iterator
+import json
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hf_vanilla_transformer import Columns, preview
 
 MULTI30K_SPLITS = {"train": "train", "val": "val", "test2016": "test_2016_flickr"}
 CHATBOT_COLUMNS = Columns(text_columns="Q", label_map={"0": "일상", "1": "이별", "2": "사랑"})
-NSMC_ROWS = 100_000
+SPLITS, HASH_BYTES = Path(__file__).parent / "splits", 6
+Row = tuple[str, str]
 Made = Iterator[tuple[Path, str]]
 
 
@@ -30,27 +34,38 @@ def multi30k(folder: Path) -> Made:
 
 
 def chatbot_ko(folder: Path) -> Made:
-    for split, rows in split_without_repeats([folder / "ChatbotData.csv"], CHATBOT_COLUMNS).items():
-        csv.writer(text := io.StringIO()).writerows([("text", "label"), *rows])
+    published = preview("classification", folder / "ChatbotData.csv", CHATBOT_COLUMNS)
+    for split, rows in our_splits(folder.name, ((row["text"], row["label"]) for row in published)):
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows([("text", "label"), *rows])
         yield folder / f"{split}.csv", text.getvalue()
 
 
 def nsmc(folder: Path) -> Made:
-    files = [folder / "ratings_train.txt", folder / "ratings_test.txt"]
-    for split, rows in split_without_repeats(files, Columns(text_columns="document"), NSMC_ROWS).items():
+    """A row's hash covers its label, so each review is offered with both."""
+    reviews = (each["review"] for file in (folder / "raw").glob("*.json") for each in json.loads(file.read_bytes()))
+    offered = ((text, label) for review in reviews for text in {review, html.unescape(review)} for label in "01")
+    for split, rows in our_splits(folder.name, offered):
         yield folder / f"{split}.txt", "".join(f"{text}\t{label}\n" for text, label in [("document", "label"), *rows])
 
 
-def split_without_repeats(files: list[Path], columns: Columns, most: int | None = None) -> dict[str, list]:
-    """A tenth each for validation and testing."""
-    labels = {row["text"]: row["label"] for file in files for row in preview("classification", file, columns)}
-    rows = random.Random(0).sample(list(labels.items()), min(len(labels), most or len(labels)))
-    tenth = len(rows) // 10
-    return {"train": rows[2 * tenth :], "val": rows[:tenth], "test": rows[tenth : 2 * tenth]}
+def row_hash(text: str, label: str) -> bytes:
+    return hashlib.sha256(f"{text}\t{label}".encode(errors="replace")).digest()[:HASH_BYTES]
+
+
+def our_splits(corpus: str, published: Iterable[Row]) -> Iterator[tuple[str, list[Row]]]:
+    """A file in `SPLITS` holds the hashes of its split's rows, end to end and in their order."""
+    rows = ((" ".join(text.split()), label) for text, label in published)
+    by_hash = {row_hash(*row): row for row in rows}
+    for split in ("train", "val", "test"):
+        listed = (SPLITS / f"{corpus}.{split}.bin").read_bytes()
+        hashes = [listed[at : at + HASH_BYTES] for at in range(0, len(listed), HASH_BYTES)]
+        if missing := sum(each not in by_hash for each in hashes):
+            sys.exit(f"{corpus} lacks {missing:,} rows of our {split} split. Check out the commit in docs/data.md.")
+        yield split, [by_hash[each] for each in hashes]
 
 
 def prepare(data: Path) -> None:
-    for make, sign in ((multi30k, "data/task1"), (chatbot_ko, "ChatbotData.csv"), (nsmc, "ratings_train.txt")):
+    for make, sign in ((multi30k, "data/task1"), (chatbot_ko, "ChatbotData.csv"), (nsmc, "raw")):
         folder = data / make.__name__
         if not (folder / sign).exists():
             print(f"Skipped {folder}, which has no {sign}.")

@@ -69,13 +69,13 @@ def pick(page, menu, option):
 def test_a_visitor_translates_and_picks_a_sentence(translator_app, open_app):
     from playwright.sync_api import expect
 
-    page, text = open_app(translator_app), f"Ich bin müde. Wo ist der Bahnhof?\n{MARKUP}"
+    page, text = open_app(translator_app), f"Ich heiße Minsu. Wo ist der Bahnhof?\n{MARKUP}"
     expect(page.get_by_text("Up to 2,000 characters")).to_be_visible()
     page.get_by_role("textbox", name="Text").fill(text)
     page.get_by_role("button", name="Translate").click()
     expect(page.get_by_role("textbox", name="Translation")).to_have_value(translate(SHIPPED, [text])[0], timeout=60_000)
     frame = page.frame_locator("iframe")
-    expect(frame.locator("#source")).to_have_text("Ich bin müde.")
+    expect(frame.locator("#source")).to_have_text("Ich heiße [Minsu].")
     pick(page, "Attention in the sentence", "Wo ist der Bahnhof?")
     expect(frame.locator("#answer")).to_have_text(translate(SHIPPED, ["Wo ist der Bahnhof?"])[0], timeout=30_000)
     expect(frame.locator("#heading")).to_contain_text("Cross attention")

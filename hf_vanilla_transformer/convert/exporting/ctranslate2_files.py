@@ -64,7 +64,9 @@ def write_program(loaded: LoadedModel, search: dict[str, Any], folder: Path) -> 
 
 
 def write_export_card(loaded: LoadedModel, folder: Path, final_path: Path, quantization: str) -> None:
-    packages = "ctranslate2 transformers sentencex" + ("" if loaded.tokenizer.is_fast else " sentencepiece sacremoses")
+    packages = "ctranslate2 tokenizers regex sentencex"
+    if not isinstance(ctranslate2_program.open_tokenizer(folder), ctranslate2_program.PlainTokenizer):
+        packages += " transformers sentencepiece sacremoses"
     write_card(
         folder,
         "A Transformer translator for CTranslate2",

@@ -16,7 +16,7 @@ function element(tag, properties = {}, ...children) {
 }
 
 const number = (weight, digits) => element("data", { value: weight }, weight.toFixed(digits));
-const weightOf = (link, digits) => (link.masked ? element("i", {}, "masked") : number(link.weight, digits));
+const weightOf = (link, digits, masked) => (link.masked ? element("i", {}, masked) : number(link.weight, digits));
 const headName = (head) => (head === "mean" ? "mean of heads" : `head ${head}`);
 const headsOf = (kind) => [...Array(kind.heads).keys(), "mean"];
 
@@ -141,7 +141,7 @@ function drawChoice({ kind, unit, map }, choice) {
       const link = isOwnSide ? undefined : links[index];
       button.style.setProperty("--share", link ? link.weight / map.peak : 0);
       button.querySelector("data, i")?.remove();
-      if (link) button.append(weightOf(link, 2));
+      if (link) button.append(weightOf(link, 2, "–"));
     });
   }
   drawLines(byId("chosen"), links.filter((link) => link.weight > 0));
@@ -161,7 +161,7 @@ function drawChoice({ kind, unit, map }, choice) {
     element("b", {}, element("bdi", {}, kind[choice.side][unit][choice.index])),
     named[0]?.masked ? " cannot see " : choice.side === "query" ? " attends to " : " is seen by ",
     ...named.map((link) =>
-      element("span", {}, element("bdi", {}, kind[otherSide][unit][link.other]), " ", weightOf(link, 3)),
+      element("span", {}, element("bdi", {}, kind[otherSide][unit][link.other]), " ", weightOf(link, 3, "masked")),
     ),
   );
 }
