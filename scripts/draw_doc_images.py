@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from hf_vanilla_transformer import attention_maps, explain, positional_encoding_figure
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
-SENTENCE = "A man who wears a red hat is playing with a small dog."
+SENTENCE = "a man who wears a red hat is playing with a small dog ."
 REVIEW = "배우들 연기는 좋았는데 이야기가 너무 지루해서 시간이 아까웠다"
 
 

@@ -7,7 +7,7 @@ const remembered = () => Object.fromEntries(new URLSearchParams(location.hash.sl
 function remember(values) {
   const kept = Object.entries({ ...remembered(), ...values }).filter(([, value]) => value !== null);
   const hash = `#${new URLSearchParams(kept)}`;
-  if (window === top && hash !== location.hash) location.replace(hash);
+  if (window === top && hash !== location.hash) history.replaceState(null, "", hash);
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
