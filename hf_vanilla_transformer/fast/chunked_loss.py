@@ -84,7 +84,9 @@ def _r_drop_loss_and_gradient(logits: Tensor, right: Tensor, smoothing: float, a
 
 
 def _loss_and_probabilities(logits: Tensor, right: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-    expected_logit = (1 - smoothing) * logits.gather(1, right)[:, 0].float() + smoothing * logits.mean(dim=1).float()
+    # On a CPU, `mean` would first copy half-precision logits to fp32. Only fp16 lacks the range for their sum.
+    mean = logits.mean(dim=1).float() if logits.dtype == torch.float16 else logits.sum(dim=1).float() / logits.shape[1]
+    expected_logit = (1 - smoothing) * logits.gather(1, right)[:, 0].float() + smoothing * mean
     highest = logits.amax(dim=1).float()
     probabilities = torch.softmax(logits, dim=1, out=logits)
     log_normaliser = highest - probabilities.amax(dim=1).float().log()  # The likeliest token cannot have underflowed.
@@ -94,7 +96,8 @@ def _loss_and_probabilities(logits: Tensor, right: Tensor, smoothing: float) -> 
 def _minus_target(probabilities: Tensor, right: Tensor, smoothing: float) -> Tensor:
     """The loss's gradient is the predicted distribution minus the smoothed target."""
     grad = probabilities.sub_(smoothing / probabilities.shape[1])
-    return grad.scatter_add_(1, right, grad.new_full(right.shape, smoothing - 1))
+    grad[torch.arange(len(grad), device=grad.device), right[:, 0]] -= 1 - smoothing  # `scatter_add_` copies it all.
+    return grad
 
 
 class _ChunkedLoss(torch.autograd.Function):

@@ -33,8 +33,8 @@ def is_plain_cpu(tensor: Tensor) -> bool:
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`nn.functional.linear`: inputs Wᵀ + b."""
     if (
-        prefers_onednn()
-        and is_plain_cpu(inputs)
+        is_plain_cpu(inputs)
+        and prefers_onednn()
         and inputs.dtype == weight.dtype == torch.float32
         and inputs.numel() * weight.shape[0] >= SMALLEST_ONEDNN_PRODUCT
         and not torch.is_autocast_enabled("cpu")

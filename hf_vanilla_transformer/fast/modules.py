@@ -30,8 +30,11 @@ class ThriftyDropout(nn.Dropout):
             return super().forward(input)
         count = input.numel()
         draws = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        kept = draws[:count].view(input.shape).float().ge_((self.p - 0.5) * 2**16)
-        return input * kept.to(input.dtype).div_(1 - self.p)
+        kept = draws[:count].view(input.shape).ge_(min(math.ceil((self.p - 0.5) * 2**16), 2**15 - 1))
+        scale = input.new_ones(()) / (1 - self.p)
+        if scale.itemsize == 2:  # 0 or 1 times the scale's bits is the mask already, with no slow cast.
+            return input * kept.mul_(scale.view(torch.int16)).view(input.dtype)
+        return input * kept.to(input.dtype).mul_(scale)
 
 
 class ShortRowAttention(MultiHeadAttention):
