@@ -1,12 +1,10 @@
-"""Compares a translator with its CTranslate2 exports: identical outputs, BLEU, speed and size.
+"""Compares a translator with its CTranslate2 exports: identical outputs, BLEU and size.
 
 python scripts/measure_ctranslate2.py MODEL test2016.en test2016.de
 """
 
 import argparse
-import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -38,20 +36,9 @@ def engines(arguments: argparse.Namespace, scratch: Path) -> Iterator[tuple[str,
 
     for quantization in QUANTIZATIONS:
         folder = export_model(loaded, scratch / quantization, quantization=quantization)
-        exported = ctranslate2_process.start(folder, "cpu", arguments.threads, beams=arguments.beams)
+        exported = ctranslate2_process.start(folder, "cpu", torch.get_num_threads(), beams=arguments.beams)
         size = (folder / "model.bin").stat().st_size
         yield f"CTranslate2, {quantization}", partial(exported, size=arguments.batch_size), size
-
-
-def timed(translate: Translate, texts: list[str], repeats: int) -> tuple[list[str], float]:
-    """The translations and the median seconds, tokenising included."""
-    translate(texts[:16])  # Warm up.
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        translations = translate(texts)
-        seconds.append(time.perf_counter() - start)
-    return translations, statistics.median(seconds)
 
 
 def read_lines(path: Path) -> list[str]:
@@ -65,10 +52,7 @@ def main() -> None:
     parser.add_argument("reference", type=Path)
     parser.add_argument("--beams", type=int, default=1)
     parser.add_argument("--batch-size", type=int, default=64)
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
     sources, references = read_lines(arguments.source), read_lines(arguments.reference)
     if len(sources) != len(references):
         parser.error(f"the files have {len(sources)} and {len(references)} lines")
@@ -76,14 +60,14 @@ def main() -> None:
     bleu, ours, rows = sacrebleu.BLEU(), None, []
     with tempfile.TemporaryDirectory() as scratch:
         for name, translate, size in engines(arguments, Path(scratch)):
-            translations, seconds = timed(translate, sources, arguments.repeats)
+            translations = translate(sources)
             ours = ours or translations
             same = sum(mine == theirs for mine, theirs in zip(ours, translations, strict=True)) / len(sources)
             score = bleu.corpus_score(translations, [references]).score
-            rows.append([name, f"{same:.1%}", f"{score:.2f}", f"{len(sources) / seconds:,.0f}", f"{size / 1e6:.1f}"])
-    print(markdown.table(["Engine", "Same as ours", "BLEU", "Sentences a second", "Weights, MB"], rows))
+            rows.append([name, f"{same:.1%}", f"{score:.2f}", f"{size / 1e6:.1f}"])
+    print(markdown.table(["Engine", "Same as ours", "BLEU", "Weights, MB"], rows))
     print(f"\n{len(sources):,} sentences; beams {arguments.beams}, batch {arguments.batch_size}, ", end="")
-    print(f"threads {arguments.threads}; CTranslate2 {ctranslate2.__version__}; {bleu.get_signature()}")
+    print(f"CTranslate2 {ctranslate2.__version__}; {bleu.get_signature()}")
 
 
 if __name__ == "__main__":
