@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from hf_vanilla_transformer import demo
@@ -32,10 +33,11 @@ def test_the_readme_runs_from_top_to_bottom(tmp_path, monkeypatch, command, pair
             continue
         for program, *arguments in (shlex.split(line, comments=True) for line in block.splitlines()):
             if program == "vanilla-transformer":
-                printed[arguments[0]] = command(*arguments).out
+                printed[arguments[0]] = printed.get(arguments[0], "") + command(*arguments).out
             else:  # These install, and CI's own run covers that.
                 assert program in ("pip", "scripts/demo", "scripts/test")
     assert len(printed["translate"].splitlines()) == len(printed["classify"].splitlines()) == 2
+    assert len(pd.read_excel("answers.xlsx")["prediction"]) == 40
 
 
 def test_the_demo_learns_and_draws_and_replaces_only_its_own_model(tmp_path, monkeypatch, command):
