@@ -30,7 +30,7 @@ class Task(ABC, Generic[Model]):
     auto_class: str
 
     # The defaults of training.
-    regularises: bool  # With noise, piece sharing and the adversarial step.
+    regularises: bool  # With piece sharing and the adversarial step.
     least_batch_tokens: int
     quick_rows: int  # How many validation rows compare one checkpoint with another.
     quick_search: str  # How a plot's title says that they were scored.

@@ -143,11 +143,11 @@ class Recipe:
 
     @property
     def subword_dropout(self) -> float:
-        return self._choice("subword_dropout", 0.1 if self._regularises else 0.0)
+        return self._choice("subword_dropout", 0.0)
 
     @property
     def token_dropout(self) -> float:
-        return self._choice("token_dropout", 0.1 if self._regularises else 0.0)
+        return self._choice("token_dropout", 0.0)
 
     @property
     def piece_sharing(self) -> bool:

@@ -21,7 +21,7 @@ from .ctranslate2_process import Engine
 from .measuring import Setup, print_table, timed
 from .memory import random_translator
 
-EPOCHS = {"tiny": 12, "small": 4}
+EPOCHS = {"tiny": 4, "small": 2}
 FEW = 96  # Sentences for the slow cases: batches of 1, and `base`.
 BASE_OUTPUT_LENGTH = 16
 LEAST_TOKENS = 5  # For the row with an option.

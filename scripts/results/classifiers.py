@@ -21,7 +21,10 @@ CORPORA = {  # The files for training, validation (None: split off) and testing,
 METHODS = {  # The options that turn each off.
     "sharing": {"piece_sharing": False},
     "adversarial": {"adversarial_norm": 0},
-    "noise": {"subword_dropout": 0, "token_dropout": 0},
+}
+ENCODERS = {
+    "chatbot_ko": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "banking77": "sentence-transformers/all-MiniLM-L6-v2",
 }
 
 
@@ -40,18 +43,24 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CORPORA, default=list(CORPORA))
     parser.add_argument("--seeds", type=int, help="default: 3, and 1 for nsmc")
     parser.add_argument("--without", nargs="+", choices=METHODS, default=[], help="leaves the test sets unscored")
+    parser.add_argument("--pretrained", action="store_true", help=f"fine-tune an encoder on {' and '.join(ENCODERS)}")
     arguments = parser.parse_args()
     options = {option: value for method in arguments.without for option, value in METHODS[method].items()}
+    variant = [f"no-{method}" for method in arguments.without] + ["pretrained"] * arguments.pretrained
 
     for name in arguments.only:
+        if arguments.pretrained and name not in ENCODERS:
+            continue
         *names, columns, seeds = CORPORA[name]
         training, valid, test = (file and arguments.data / name / file for file in names)
         folders, records = [], []
         for seed in range(arguments.seeds or seeds):
-            folders.append(arguments.out / "-".join([name, *(f"no-{each}" for each in arguments.without), str(seed)]))
+            folders.append(arguments.out / "-".join([name, *variant, str(seed)]))
             settings = {"valid": valid, "columns": columns, "seed": seed, "resume": True, **options}
-            records.append(train("classification", training, folders[-1], **settings))
+            start = ENCODERS[name] if arguments.pretrained else None
+            records.append(train("classification", training, folders[-1], init_from=start, **settings))
         figures = [f"validation {summary([headline(record.scores) for record in records])}"]
+        figures.append(f"TF-IDF on those rows {summary([record.baselines['tfidf'] for record in records])}")
         if not options:
             figures.append(f"test {summary([headline(evaluate(folder, test, columns)) for folder in folders])}")
         minutes = statistics.fmean(record.seconds for record in records) / 60
