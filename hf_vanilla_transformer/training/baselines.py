@@ -72,7 +72,8 @@ def _tfidf_probabilities(training: Part, validation: Part, known: np.ndarray, cl
     size = sum(map(len, texts))
     if not (tries := MOST_WORK // (size * classes or 1)) or not 0 < size <= MOST_CHARACTERS:
         return
-    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|\S", sublinear_tf=True)
+    # Punctuation as words would cost the baseline up to a point. Texts with no word at all, such as emoji, stay whole.
+    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|^\W+$", sublinear_tf=True)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4), sublinear_tf=True)
     features = make_union(words, characters)
     rows, asked_rows = features.fit_transform(texts), features.transform(asked)

@@ -13,7 +13,6 @@ from .measuring import Setup, print_table, timed
 from .trainers import Run, real_tokens, stock
 
 STEPS, TEXTS = 10, 2000
-UNREGULARISED = {"subword_dropout": 0.0, "token_dropout": 0.0, "adversarial_norm": 0.0}
 
 
 def speed(setup: Setup) -> None:
@@ -21,7 +20,7 @@ def speed(setup: Setup) -> None:
     corpus = Corpus(CLASSIFICATION, examples, None, seed=0)
     runs = {
         "Training tokens, defaults": Run(corpus, setup.device, STEPS),
-        "Training tokens, no noise and no adversarial step": Run(corpus, setup.device, STEPS, **UNREGULARISED),
+        "Training tokens, no adversarial step": Run(corpus, setup.device, STEPS, adversarial_norm=0.0),
     }
     plain = list(runs.values())[-1]
     loaded, random, rows = plain.loaded, plain.random_batches(), []

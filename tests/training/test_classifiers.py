@@ -102,3 +102,8 @@ def test_a_pair_model_tells_its_two_texts_apart(command, tmp_path):
         classify(tmp_path / "m", ["cat"])
     single = write_csv(tmp_path / "single.csv", ["text"], [["cat"]])
     assert "--pair-column" in command("classify", tmp_path / "m", single, status=1).err
+
+
+def test_the_baseline_reads_texts_that_have_no_words(tmp_path):
+    frame = pd.DataFrame([(mark * size, mark) for mark in "😀😭" for size in range(1, 9)], columns=["text", "label"])
+    assert train("classification", frame, tmp_path, max_steps=1, **QUICK).baselines["tfidf"] == 100
