@@ -223,6 +223,7 @@ def upload_saved(saved: PushToHubMixin, folder: str | os.PathLike, options: dict
 import copy
 import difflib
 import os
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar, Self
 
 from transformers import PreTrainedConfig
@@ -248,8 +249,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         classifier_pooling="last",
     ),
 }
-CHOICES = {
+CHOICES: dict[str, tuple[Any, ...]] = {
+    "positions": ("sinusoidal", "learned", "none"),
     "classifier_pooling": ("mean", "max", "first", "last"),
+    "classifier_activation": (None, "tanh", "relu"),
     "activation_function": ("relu", "gelu", "swish"),
     "sinusoids": ("paper", "marian", "fairseq"),
 }
@@ -260,8 +263,11 @@ SWITCHES = (
     "tie_word_embeddings",
     "output_bias",
     "scale_embedding",
+    "embedding_norm",
+    "text_pairs",
+    "use_cache",
 )
-FORMAT_VERSION = 2  # Of a saved folder. Raise it when older code would misread one.
+FORMAT_VERSION = 3  # Of a saved folder. Raise it when older code would misread one.
 VOCABULARY_DIGEST = "vocabulary_digest"  # In config.json, it ties the weights to their tokenizer.
 
 
@@ -284,6 +290,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
     embedding_dropout: float | None = None
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
+    positions: str = "sinusoidal"
     max_position_embeddings: int = 5000
     norm_first: bool = False
     final_norm: bool | None = None
@@ -304,6 +311,17 @@ class VanillaTransformerConfig(PreTrainedConfig):
     # What the text layer knows of a translator. `train` and `convert` fill these in.
     languages: list[str] | None = None
     source_style: dict[str, Any] | None = None
+
+    # What a model was trained on. `train` fills these in.
+    column_names: dict[str, list[str]] | None = None
+    text_pairs: bool | None = None
+
+    # What BERT adds to the paper's encoder.
+    embedding_norm: bool = False
+    type_vocab_size: int = 0
+    sep_token_id: int | None = None
+    classifier_activation: str | None = None
+    pretrained_from: str | None = None
 
     # Only converted checkpoints depart from the paper in these.
     activation_function: str = "relu"
@@ -331,13 +349,18 @@ class VanillaTransformerConfig(PreTrainedConfig):
         """A named size, with any field changed by keyword."""
         if name not in PRESETS:
             raise ValueError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
-        # The constructor stores any keyword, so a misspelt one would silently leave the preset's value in force.
-        known = {*dir(cls), *cls.attribute_map, "attn_implementation"}
-        if unknown := [field for field in overrides if field not in known]:
-            guesses = difflib.get_close_matches(unknown[0], cls.__dataclass_fields__, cutoff=0.5)
+        cls.require_fields(overrides, {*dir(cls), *cls.attribute_map, "attn_implementation"})
+        return cls(**{**PRESETS[name], **overrides})
+
+    @classmethod
+    def require_fields(cls, names: Iterable[str], known: Collection[str]) -> None:
+        """The constructor stores any keyword, so a misspelt one would silently leave the default in force."""
+        if unknown := [name for name in names if name not in known]:
+            fields = [name for name in cls.__dataclass_fields__ if name in known]
+            guesses = [name for name in fields if str(unknown[0]).lower() in name.split("_")]  # Such as "heads".
+            guesses = guesses or difflib.get_close_matches(str(unknown[0]), fields, cutoff=0.5)
             hint = f" Did you mean {' or '.join(guesses)}?" if guesses else ""
             raise ValueError(f"The config has no field {unknown[0]!r}.{hint}")
-        return cls(**{**PRESETS[name], **overrides})
 
     @property
     def target_vocab_size(self) -> int:
@@ -348,7 +371,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         for name in ("vocab_size", "d_model", "d_ff", "num_attention_heads", "encoder_layers"):
             self._require_whole_number(name, least=1)
         self._require_whole_number("max_position_embeddings", least=1)
-        for name in ("decoder_layers", "position_offset"):
+        for name in ("decoder_layers", "position_offset", "type_vocab_size"):
             self._require_whole_number(name, least=0)
         for name in ("decoder_vocab_size", "decoder_d_ff", "fixed_length"):
             if getattr(self, name) is not None:
@@ -369,7 +392,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
             )
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+                raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
         if self.share_encoder_decoder_embeddings and self.target_vocab_size != self.vocab_size:
             raise ValueError(
                 f"One embedding matrix cannot serve vocab_size={self.vocab_size} and decoder_vocab_size="
@@ -407,7 +430,9 @@ class VanillaTransformerConfig(PreTrainedConfig):
         return view
 
     def to_dict(self) -> dict[str, Any]:
-        return add_references(super().to_dict() | {"output_attentions": self.output_attentions})
+        # A model that was loaded from an older format may have been given fields that only this one has.
+        own = {"output_attentions": self.output_attentions, "format_version": FORMAT_VERSION}
+        return add_references(super().to_dict() | own)
 
     def save_pretrained(self, save_directory: str | os.PathLike, push_to_hub: bool = False, **kwargs: Any) -> None:
         """Save the settings, and the code that lets the folder load without this package."""
@@ -447,6 +472,11 @@ import torch
 from torch import Tensor
 
 
+def is_free_to_read(tensor: Tensor) -> bool:
+    """Reading a value makes a GPU finish all that is queued, and breaks a compiled graph."""
+    return tensor.is_cpu and not torch.compiler.is_compiling()
+
+
 def check_ids(ids: Tensor, count: int, name: str, among: str = "the vocabulary") -> None:
     """Refuse ids outside 0 … count - 1. A compiled graph cannot branch on values, so it skips this."""
     if torch.compiler.is_compiling() or ids.is_meta or not ids.numel():
@@ -480,11 +510,12 @@ from torch.nn import functional
 ItemCount = Tensor | int | None
 
 
-def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount, among: str) -> Tensor:
-    """logits: (..., classes), labels: (...). `among` names the classes, for an error."""
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount, among: str | None) -> Tensor:
+    """logits: (..., classes), labels: (...). `among` names the classes, for an error; None checks nothing."""
     labels = labels.flatten().long()
     counted = labels != IGNORED
-    check_ids(labels * counted, logits.shape[-1], "labels", among)
+    if among:
+        check_ids(labels * counted, logits.shape[-1], "labels", among)
     log_probs = logits.flatten(0, -2).float().log_softmax(dim=-1)
     return per_item(smoothed_loss(log_probs, labels, smoothing), counted, item_count)
 
@@ -493,7 +524,8 @@ def projected_cross_entropy(
     states: Tensor, projection: nn.Linear, labels: Tensor, smoothing: float, item_count: ItemCount
 ) -> Tensor:
     """The loss of the decoder's states, for a caller that has no use for the logits."""
-    return cross_entropy(projection(states), labels, smoothing, item_count, "the vocabulary")
+    among = "the vocabulary" if is_free_to_read(labels) else None
+    return cross_entropy(projection(states), labels, smoothing, item_count, among)
 
 
 def binary_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, item_count: ItemCount) -> Tensor:
@@ -1046,10 +1078,10 @@ def layer_caches(cache: EncoderDecoderCache | None, depth: int) -> list[LayerCac
 
 # ---- model/embeddings.py
 
-"""The paper's sinusoids with a limit on the length, and the variants that converted checkpoints were trained with."""
+"""The paper's sinusoids with a limit on the length, and what can stand in their place."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 
@@ -1058,6 +1090,8 @@ class PositionalEncoding(Sinusoids):
 
     offset: the number of the first position.
     """
+
+    remedy = "Shorten it, or raise that limit: the sinusoids have no weights to retrain."
 
     def __init__(self, d_model: int, max_length: int = 5000, *, sinusoids: str = "paper", offset: int = 0) -> None:
         super().__init__(d_model)
@@ -1068,8 +1102,7 @@ class PositionalEncoding(Sinusoids):
     def forward(self, embeddings: Tensor, start: int = 0, real: Tensor | None = None) -> Tensor:
         if (end := start + embeddings.shape[-2]) > self.max_length:
             raise ValueError(
-                f"The sequence has {end} tokens, but max_position_embeddings is {self.max_length}. "
-                "Shorten it, or raise that limit: the sinusoids have no weights to retrain."
+                f"The sequence has {end} tokens, but max_position_embeddings is {self.max_length}. {self.remedy}"
             )
         return super().forward(embeddings, start, real)
 
@@ -1081,6 +1114,43 @@ class PositionalEncoding(Sinusoids):
         span = self.d_model - 2 if self.sinusoids == "fairseq" else self.d_model
         angles = positions[:, None] / 10000 ** (two_i / span)
         return torch.cat([angles.sin(), angles.cos()], dim=-1)[:, : self.d_model]
+
+
+class LearnedPositions(PositionalEncoding):
+    """A trained vector for each position (Table 3, row E)."""
+
+    remedy = "Shorten it: the model has learnt no later position."
+
+    def __init__(self, d_model: int, max_length: int) -> None:
+        super().__init__(d_model, max_length)
+        self.table = nn.Embedding(max_length, d_model)
+
+    def encode(self, positions: Tensor) -> Tensor:
+        return self.table(positions)
+
+
+class NoPositions(PositionalEncoding):
+    """The encoder then sees a bag of words. The decoder can still infer an order, from its causal mask."""
+
+    remedy = "Shorten it, or raise that limit."
+
+    def encode(self, positions: Tensor) -> Tensor:
+        return torch.zeros(len(positions), self.d_model, device=positions.device)
+
+
+def positional_encoding(config: VanillaTransformerConfig) -> PositionalEncoding:
+    sizes = config.d_model, config.max_position_embeddings
+    if config.positions == "sinusoidal":
+        return PositionalEncoding(*sizes, sinusoids=config.sinusoids, offset=config.position_offset)
+    return LearnedPositions(*sizes) if config.positions == "learned" else NoPositions(*sizes)
+
+
+def segment_ids(input_ids: Tensor, config: VanillaTransformerConfig) -> Tensor:
+    """For a pair of texts: 0 up to and with the first separator, and then 1. Padding is 0."""
+    if config.sep_token_id is None or config.type_vocab_size < 2:
+        return torch.zeros_like(input_ids)
+    is_separator = (input_ids == config.sep_token_id).long()
+    return ((is_separator.cumsum(dim=1) > is_separator) & (input_ids != config.pad_token_id)).long()
 
 
 # ---- model/layers.py
@@ -1144,20 +1214,24 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
         Stack.__init__(self, vocab_size, config.d_model, dropout, layers)
 
         # Where the config departs from the paper.
-        self.embed_positions = PositionalEncoding(
-            config.d_model, config.max_position_embeddings, sinusoids=config.sinusoids, offset=config.position_offset
-        )
+        self.embed_positions = positional_encoding(config)
         if not config.scale_embedding:
             self.embed_scale = 1.0
+        self.embed_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps) if config.embedding_norm else None
         if config.norm_first if config.final_norm is None else config.final_norm:
             self.final_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
-        self.post_init()
 
-    def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
+    def embed(self, tokens: Tensor, start: int = 0, real: Tensor | None = None) -> Tensor:
+        if self.embed_norm is None:
+            return super().embed(tokens, start, real)
+        return self.dropout(self.embed_norm(self.embed_positions(tokens * self.embed_scale, start, real)))
+
+    def look_up(self, input_ids: Tensor | None, inputs_embeds: Tensor | None, checks: bool = True) -> Tensor:
         """(batch, length) → (batch, length, d_model)"""
         prefix = self.input_prefix
         if input_ids is not None and inputs_embeds is None:
-            check_ids(input_ids, self.embed_tokens.weight.shape[0], f"{prefix}input_ids")
+            if checks or is_free_to_read(input_ids):
+                check_ids(input_ids, self.embed_tokens.weight.shape[0], f"{prefix}input_ids")
             tokens = self.embed_tokens(input_ids.long())
         elif inputs_embeds is not None and input_ids is None:
             tokens = inputs_embeds
@@ -1175,6 +1249,8 @@ class ConfiguredStack(Stack, VanillaTransformerPreTrainedModel):
 class VanillaEncoder(ConfiguredStack, Encoder):
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__(config, config.vocab_size, CheckpointedEncoderLayer, config.encoder_layers, config.d_ff)
+        self.embed_segments = nn.Embedding(config.type_vocab_size, config.d_model) if config.type_vocab_size else None
+        self.post_init()
 
     @can_return_tuple
     def forward(
@@ -1184,11 +1260,19 @@ class VanillaEncoder(ConfiguredStack, Encoder):
         inputs_embeds: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
+        token_type_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutput:
         keep_weights = self.is_on("output_attentions", output_attentions)
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
-        tokens = self.look_up(input_ids, inputs_embeds)
+        tokens = self.look_up(input_ids, inputs_embeds, kwargs.get("check_ids", True))
+        if self.embed_segments is not None:
+            if token_type_ids is None and self.config.text_pairs and input_ids is not None:
+                token_type_ids = segment_ids(input_ids, self.config)
+            elif token_type_ids is None:
+                token_type_ids = tokens.new_zeros(1, 1, dtype=torch.long)
+            check_ids(token_type_ids, self.config.type_vocab_size, "token_type_ids", "the segment table")
+            tokens = tokens + self.embed_segments(token_type_ids)
         check_mask(attention_mask, tokens.shape[0], tokens.shape[1], "attention_mask")
         mask = as_attention_mask(attention_mask)
 
@@ -1208,6 +1292,7 @@ class VanillaDecoder(ConfiguredStack, Decoder):
     def __init__(self, config: VanillaTransformerConfig) -> None:
         d_ff = config.decoder_d_ff or config.d_ff
         super().__init__(config, config.target_vocab_size, CheckpointedDecoderLayer, config.decoder_layers, d_ff)
+        self.post_init()
 
     @can_return_tuple
     def forward(
@@ -1231,7 +1316,7 @@ class VanillaDecoder(ConfiguredStack, Decoder):
         keep_states = self.is_on("output_hidden_states", output_hidden_states)
         cache = self._choose_cache(past_key_values if cache is None else cache, use_cache)
         start = 0 if cache is None else int(cache.get_seq_length())
-        tokens = self.look_up(input_ids, inputs_embeds)
+        tokens = self.look_up(input_ids, inputs_embeds, kwargs.get("check_ids", True))
 
         batch_size, length = tokens.shape[:2]
         key_count = length if cache is None else cache.get_mask_sizes(length, 0)[0]
@@ -1289,7 +1374,7 @@ from transformers.utils import can_return_tuple
 class VanillaTransformerModel(AttentionGetters, VanillaTransformerPreTrainedModel):
     """Encoder and decoder, with no head. Without decoder inputs it returns the encoder's output."""
 
-    _keys_to_ignore_on_load_unexpected = [r"^lm_head\.", r"^classifier\."]  # noqa: RUF012
+    _keys_to_ignore_on_load_unexpected = [r"^lm_head\.", r"^(classifier|pooler)\."]  # noqa: RUF012
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__(config)
@@ -1402,6 +1487,12 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
             config = self._without_decoder(config)
         super().__init__(config)
         self.model = VanillaTransformerModel(config)
+        self.pooler: nn.Module = nn.Identity()
+        if name := config.classifier_activation:  # BERT and its kin have a hidden layer here.
+            activation = nn.Tanh() if name == "tanh" else nn.ReLU()
+            self.pooler = nn.Sequential(
+                nn.Linear(config.d_model, config.d_model), activation, nn.Dropout(config.dropout)
+            )
         self.classifier = nn.Linear(config.d_model, config.num_labels or 0)
         self.post_init()
 
@@ -1424,6 +1515,7 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
         inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         num_items_in_batch: ItemCount = None,
+        token_type_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
         """Returns raw logits of shape (batch, num_labels), and the loss if there are labels."""
@@ -1431,12 +1523,19 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
             tokens = self.model.encoder.look_up(input_ids, inputs_embeds)
             inputs_embeds = self._padded_in_plain_sight(tokens, real_tokens(attention_mask), self.config.fixed_length)
             input_ids = attention_mask = None
-        encoded = self.model(input_ids, attention_mask, inputs_embeds=inputs_embeds, return_dict=True, **kwargs)
+        encoded = self.model(
+            input_ids,
+            attention_mask,
+            inputs_embeds=inputs_embeds,
+            token_type_ids=token_type_ids,
+            return_dict=True,
+            **kwargs,
+        )
         states = encoded.last_hidden_state
         mask = as_attention_mask(attention_mask)
         # A position is real if some query may see it.
         real = states.new_ones(states.shape[:2], dtype=torch.bool) if mask is None else mask.any(dim=2).any(dim=1)
-        logits = self.classifier(pool(states, real, self.config.classifier_pooling))
+        logits = self.classifier(self.pooler(pool(states, real, self.config.classifier_pooling)))
         return SequenceClassifierOutput(
             loss=None if labels is None else self._loss(logits, labels, num_items_in_batch),
             logits=logits,
@@ -1483,6 +1582,7 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
 """The one error type for mistakes that a user can mend."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class UserError(ValueError):
@@ -1493,6 +1593,11 @@ def some(names: Iterable[str], most: int = 8) -> str:
     """The first few, for a message."""
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def require_count(name: str, value: object, advice: str = "") -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+        raise UserError(f"{name} must be a whole number of at least 1, not {value!r}. {advice}".strip())
 
 
 # ---- text/cleaning.py
@@ -1542,6 +1647,8 @@ class NotTextError(UserError, TypeError):
 def require_list(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
         raise NotTextError("texts must be a list of strings. For one text, write [text].")
+    if hasattr(texts, "columns"):  # A table would give its columns' names.
+        raise NotTextError('texts must be a list of strings, not a table. Give one column, such as frame["text"].')
     return list(texts)
 
 
@@ -1907,6 +2014,35 @@ class NameFinder:
                 yield found
 
 
+# ---- text/tags.py
+
+"""Tags such as <2ko>, which tell a model what to do. They are no prose, so nothing may rewrite them."""
+
+from collections.abc import Sequence
+
+import regex
+
+LANGUAGE_TAG = r">>\w+<<|<2\w+>"  # As Marian's and Google's multilingual models have.
+
+
+class Tags:
+    def __init__(self, own: Sequence[str] = ()) -> None:
+        spellings = [regex.escape(tag) for tag in sorted(own, key=len, reverse=True)]
+        self.own = regex.compile("|".join(spellings) or "(*FAIL)")
+        self.leading = regex.compile(rf"(?:\s*(?:{'|'.join([*spellings, LANGUAGE_TAG])}))+\s*")
+
+    def split_off(self, text: str) -> tuple[str, str]:
+        """The tags at the start, which hold for every sentence of the text, and the rest."""
+        found = self.leading.match(text)
+        return (found[0].lstrip(), text[found.end() :]) if found else ("", text)
+
+    def are_in(self, text: str) -> bool:
+        return self.own.search(text) is not None
+
+    def removed_from(self, text: str) -> str:
+        return self.own.sub(" ", text).strip() if self.are_in(text) else text
+
+
 # ---- text/style.py
 
 """What kind of text a translator was trained on. That decides what the text layer may do to its input."""
@@ -1931,10 +2067,15 @@ class SourceStyle:
     usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
     longest: int = 600
     placeholders: bool = False  # Whether the model has learnt to copy them.
+    added_tokens: list[str] = field(default_factory=list)
     # What `NameFinder` needs.
     familiar_words: str | None = None
     name_endings: list[str] = field(default_factory=list)
     words_before_nouns: str = ""
+
+    @cached_property
+    def tags(self) -> Tags:
+        return Tags(self.added_tokens)
 
     @cached_property
     def name_finder(self) -> NameFinder | None:
@@ -2025,9 +2166,9 @@ class Attempt:
         """False if nothing is left but placeholders, as in a signature."""
         return not self.masked.spans or has_words(self.masked.text)
 
-    def finish(self, output: str) -> str:
+    def finish(self, output: str, tags: Tags) -> str:
         """The model's output with the spans put back. Those that it has lost go at the end."""
-        if is_shouted(cover_spans(self.sentence, " ")):
+        if is_shouted(cover_spans(self.sentence, " ")) and not tags.are_in(output):
             output = _outside_spans(output, str.upper)
             if not regex.search(rf"{FINAL_MARK}{QUOTE}*\Z", self.sentence):  # A heading.
                 output = output.removesuffix(".")
@@ -2096,9 +2237,8 @@ if TYPE_CHECKING:  # Importing transformers registers our pipeline, which import
 
 logger = logging.getLogger(__name__)
 
+BATCH_SIZE = 32  # Sentences that a search takes at once.
 FAR_LONGER = 1.5  # Times the longest source in training.
-# A multilingual model is told its target language at the start of every sentence.
-LANGUAGE_TAG = regex.compile(r"(?:>>\w+<<|<2\w+>)\s*")
 # Chinese and Japanese put no space between sentences, and a translation into another script needs one.
 UNSPACED_END = regex.compile(r"(?<=[\u3000-\u30ff\u4e00-\u9fff\uff00-\uff65\s])\Z")
 
@@ -2106,7 +2246,7 @@ UNSPACED_END = regex.compile(r"(?<=[\u3000-\u30ff\u4e00-\u9fff\uff00-\uff65\s])\
 @dataclass(frozen=True)
 class Hypothesis:
     text: str
-    score: float | None = None  # The log-probability, if it was asked for.
+    score: float | None = None  # If it was asked for. Higher is better.
     token_ids: Sequence[int] | None = None  # Only where the text is exactly what the model wrote.
 
 
@@ -2158,6 +2298,7 @@ class TextTranslator:
         self.truecaser = Truecaser(self.tokenizer)
         self.prose = self.style if self.style and self.style.prose else None
         self.splits = bool(self.style and self.style.single_sentences) if self.split is None else self.split
+        self.tags = self.style.tags if self.style else Tags()
         self.has_warned_of_sentences = False
 
     def translate(self, texts: Sequence[object]) -> list[list[Hypothesis]]:
@@ -2173,18 +2314,18 @@ class TextTranslator:
     def read(self, text: str) -> Answer:
         """An answer that has its sentences, and no hypotheses yet."""
         answer, prefix = Answer(), self.prefix
-        if (self.prose or self.splits) and (tag := LANGUAGE_TAG.match(text)):
-            prefix, text = prefix + tag[0], text[tag.end() :]
+        if self.prose or self.splits:
+            tags, text = self.tags.split_off(text)
+            prefix += tags
         for piece in self._pieces(text, answer):
-            before, sentence, after = peel(piece) if self.prose else peel_blanks(piece)
-            if not (sentence := clean(sentence)) or (self.prose and not has_words(sentence)):
+            prose = None if self.tags.are_in(piece) else self.prose
+            before, sentence, after = peel(piece) if prose else peel_blanks(piece)
+            if not (sentence := clean(sentence)) or (prose and not has_words(sentence)):
                 answer.sentences.append(Sentence(piece if self.prose or self.splits else "", []))
-            elif self.prose:
-                answer.sentences.append(
-                    Sentence(before, attempts_at(sentence, self.prose, self.truecaser), after, prefix)
-                )
+            elif prose:
+                answer.sentences.append(Sentence(before, attempts_at(sentence, prose, self.truecaser), after, prefix))
             else:
-                before, after = (before, after) if self.splits else ("", "")
+                before, after = (before, after) if self.prose or self.splits else ("", "")
                 answer.sentences.append(Sentence(before, [Attempt(sentence, Masked(sentence))], after, prefix))
         self._check_length(answer)
         return answer
@@ -2276,7 +2417,7 @@ class TextTranslator:
             translation = ""
             if sentence.chosen:
                 outputs.append(output := sentence.outputs[rank])
-                translation = sentence.chosen.finish(output.text) if self.prose else output.text
+                translation = sentence.chosen.finish(output.text, self.tags) if self.prose else output.text
             part = sentence.before + translation + sentence.after
             if sentence.chosen and parts and not (part[:1].isspace() or UNSPACED_END.search(parts[-1][-1:])):
                 part = " " + part
@@ -2461,7 +2602,6 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 
-BATCH_SIZE = 32
 Outputs = list[list[list[int]]]  # For each source, its translations: one, unless `num_return_sequences` asks for more.
 BatchSearch = Callable[[PreTrainedModel, Tensor, Tensor, dict[str, Any]], Outputs]
 
@@ -2514,17 +2654,64 @@ def _without_padding(ids: list[int], settings: GenerationSettings) -> list[int]:
     return ids
 
 
+# ---- model/scoring.py
+
+"""How likely a model finds a given translation."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+
+BATCH_TOKENS = 1024  # Each has a logit for every token of the vocabulary.
+
+
+@torch.inference_mode()
+def log_probabilities(models: Sequence[PreTrainedModel], sources: Sources, targets: Sources) -> list[float]:
+    """log P(target | source) for each pair, with no label smoothing. Several models make an ensemble."""
+    results = [0.0] * len(sources)
+    for rows in length_batches([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], BATCH_TOKENS):
+        pairs = [sources[row] for row in rows], [targets[row] for row in rows]
+        totals = log_mean([_token_log_probs(model, *pairs) for model in models]).cpu().double().sum(dim=1)
+        for row, total in zip(rows, totals.tolist(), strict=True):
+            results[row] = total
+    return results
+
+
+def log_mean(log_probs: Sequence[Tensor]) -> Tensor:
+    """The logarithm of the mean of the probabilities."""
+    return torch.stack(tuple(log_probs)).logsumexp(dim=0) - math.log(len(log_probs))
+
+
+def start_token_id(model: PreTrainedModel) -> int:
+    return GenerationSettings(model, None, {}).get("decoder_start_token_id", model.config.decoder_start_token_id)
+
+
+def _token_log_probs(model: PreTrainedModel, sources: Sources, targets: Sources) -> Tensor:
+    """(pairs, longest target), with 0 for padding."""
+    ids, mask = padded_ids(sources, model.config.pad_token_id, model.device)
+    start = start_token_id(model)
+    target_ids, real = padded_ids([[start, *target] for target in targets], start, model.device)
+    with without_dropout(model):
+        logits = model(input_ids=ids, attention_mask=mask, decoder_input_ids=target_ids[:, :-1], use_cache=False).logits
+    log_probs = logits.float().log_softmax(dim=-1).gather(-1, target_ids[:, 1:, None])[..., 0]
+    return log_probs.masked_fill(real[:, 1:] == 0, 0)
+
+
 # ---- model/translating.py
 
 """Joins the text layer to a model and its search."""
 
-from collections.abc import Sequence
-from numbers import Integral
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+
+Scoring = Callable[[Sources, Sources], list[float]]  # Sources and their translations → a score for each pair.
 
 
 def source_style(config: PreTrainedConfig) -> SourceStyle | None:
@@ -2558,7 +2745,7 @@ def text_translator(
     language: str | None = None,
     prefix: str = "",
     truncation: bool = False,
-    scores: bool = False,
+    scoring: Scoring | None = None,
     batch_size: int = BATCH_SIZE,
     clean_up_tokenization_spaces: bool | None = None,
     **options: Any,
@@ -2574,18 +2761,12 @@ def text_translator(
     }
 
     def search(sources: list[list[int]]) -> list[list[Hypothesis]]:
+        outputs = decode_all(model, sources, batch_size, search_batch, **options)
+        repeated = [source for source, row in zip(sources, outputs, strict=True) for _ in row]
+        scores = iter(scoring(repeated, [ids for row in outputs for ids in row]) if scoring else ())
         return [
-            [
-                Hypothesis(
-                    str(target_tokenizer.decode(ids, **reading)),
-                    log_probability(model, source, ids) if scores else None,
-                    ids,
-                )
-                for ids in outputs
-            ]
-            for source, outputs in zip(
-                sources, decode_all(model, sources, batch_size, search_batch, **options), strict=True
-            )
+            [Hypothesis(str(target_tokenizer.decode(ids, **reading)), next(scores, None), ids) for ids in row]
+            for row in outputs
         ]
 
     token_limit = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
@@ -2602,26 +2783,6 @@ def text_translator(
     )
 
 
-@torch.inference_mode()
-def log_probability(model: PreTrainedModel, source: Sequence[int], target: Sequence[int]) -> float:
-    """log P(target | source), without label smoothing or a length penalty."""
-    source_ids, target_ids = (
-        torch.tensor([ids], device=model.device) for ids in (source, [start_token_id(model), *target])
-    )
-    with without_dropout(model):
-        logits = model(input_ids=source_ids, decoder_input_ids=target_ids[:, :-1], use_cache=False).logits
-    return float(logits.float().log_softmax(dim=-1).gather(-1, target_ids[:, 1:, None]).sum())
-
-
-def start_token_id(model: PreTrainedModel) -> int:
-    return GenerationSettings(model, None, {}).get("decoder_start_token_id", model.config.decoder_start_token_id)
-
-
-def require_count(name: str, value: object, advice: str = "") -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise UserError(f"{name} must be a whole number of at least 1, not {value!r}. {advice}".strip())
-
-
 # ---- model/translation_pipeline.py
 
 """`pipeline("translation")`, which transformers 5 no longer ships."""
@@ -2631,6 +2792,7 @@ def require_count(name: str, value: object, advice: str = "") -> None:
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -2703,7 +2865,7 @@ class TranslationPipeline(Pipeline):
             if name in parameters
         }
         if "return_scores" in form:
-            parameters["scores"] = form["return_scores"]
+            parameters["scoring"] = partial(log_probabilities, [self.model]) if form["return_scores"] else None
         return {}, parameters, form
 
     def _check_languages(self, *given: str | None) -> None:
@@ -2942,7 +3104,6 @@ class TargetTokenizerMixin(PreTrainedModel):
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 from transformers import EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
@@ -2984,12 +3145,14 @@ class VanillaTransformerForConditionalGeneration(
         use_cache: bool | None = None,
         num_items_in_batch: ItemCount = None,
         loss_only: bool = False,
+        right_padded: bool = False,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
         """`labels` is the target, (batch, length), with -100 for padding; the decoder's input is made from it.
 
         Returns logits of shape (batch, target length, target vocabulary), and the loss if there are labels.
-        `loss_only` leaves the logits out, which saves time and memory in training.
+        `loss_only` leaves the logits out, which saves time and memory in training, and reads nothing back from a GPU.
+        `right_padded` promises that no label has padding on its left, so that the decoder needs no mask for it.
         The other arguments are those of `VanillaTransformerModel`.
         """
         if decoder_input_ids is None and decoder_inputs_embeds is None:
@@ -2999,7 +3162,7 @@ class VanillaTransformerForConditionalGeneration(
                     "or give Seq2SeqTrainer predict_with_generate=True."
                 )
             decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
-        if labels is not None and decoder_input_ids is not None and decoder_attention_mask is None:
+        if labels is not None and decoder_input_ids is not None and decoder_attention_mask is None and not right_padded:
             decoder_attention_mask = self._left_padding_mask(labels, decoder_input_ids)
 
         outputs = self.model(
@@ -3013,6 +3176,7 @@ class VanillaTransformerForConditionalGeneration(
             decoder_inputs_embeds,
             use_cache=False if use_cache is None and labels is not None else use_cache,
             return_dict=True,
+            check_ids=not loss_only,
             **kwargs,
         )
         states, smoothing = outputs.last_hidden_state, self.config.label_smoothing
@@ -3042,7 +3206,7 @@ class VanillaTransformerForConditionalGeneration(
         """No collator makes a mask for the decoder, because padding on the right needs none."""
         if labels.shape != decoder_input_ids.shape or self.config.decoder_start_token_id is None:
             return None
-        if not (torch.compiler.is_compiling() or labels.is_meta or (labels[:, 0] == IGNORED).any()):
+        if is_free_to_read(labels) and not (labels[:, 0] == IGNORED).any():
             return None
         # A row with decoder inputs of the caller's own may ignore a prompt's labels, and has no padding there.
         is_own = (decoder_input_ids != self.prepare_decoder_input_ids_from_labels(labels)).any(dim=1, keepdim=True)
