@@ -13,10 +13,8 @@ from collections import defaultdict
 
 import torch
 
-from hf_vanilla_transformer.data.columns import Columns
+from hf_vanilla_transformer import Columns, LoadedModel, explain, load
 from hf_vanilla_transformer.data.inputs import read_inputs
-from hf_vanilla_transformer.inspection.explanation import explain
-from hf_vanilla_transformer.loading import LoadedModel, load
 
 RANDOM_DRAWS = 10
 
@@ -59,7 +57,7 @@ def main() -> None:
     parser.add_argument("--share", type=float, default=0.2, help="of a text's words to delete, rounded up")
     arguments = parser.parse_args()
 
-    rows = read_inputs(arguments.data, Columns(text_columns=[arguments.text_column]), table=True)
+    rows = read_inputs(arguments.data, Columns(text_columns=[arguments.text_column]))
     texts = [text for text in rows if isinstance(text, str) and len(text.split()) >= 3]
     texts = random.Random(0).sample(texts, min(arguments.limit, len(texts)))
     found = falls(load(arguments.model, "classification"), texts, arguments.share)
