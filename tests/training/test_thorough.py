@@ -21,7 +21,7 @@ def test_r_drop_has_the_loss_and_gradients_of_its_formula(settings):
     inputs = batch([9] * 40 + [3], [8] * 40 + [5])  # More rows than a chunk.
     counted = inputs["labels"] != -100
     torch.manual_seed(1)
-    found = RDrop(model)(alpha, True, **inputs, num_items_in_batch=counted.sum()).loss
+    found = RDrop(model)(alpha, True, True, **inputs, num_items_in_batch=counted.sum()).loss
     found.backward()
     found_gradients = gradients(model)
     model.zero_grad()
