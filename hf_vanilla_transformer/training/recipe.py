@@ -20,6 +20,7 @@ MAX_LENGTH = 256
 PAPER_VOCAB_SIZE, PAPER_BATCH_TOKENS, PAPER_WARMUP_STEPS = 37_000, 25_000, 4_000
 # Steps, how many checkpoints are averaged, and the steps between them: ten minutes on the paper's machine.
 PAPER_RUNS = {"base": (100_000, 5, 1_500), "big": (300_000, 20, 600)}
+LEAST_WARMUP_STEPS = 100
 THOROUGH_STEPS = 6500
 PRETRAINED_STEPS, PRETRAINED_BATCH_TOKENS, HEAD_RATE = 1000, 512, 0.003
 THOROUGH = {"optimizer": "muon", "weight_decay": 0.1, "r_drop": 3.0}
@@ -182,10 +183,7 @@ class Recipe:
         steps = options.max_steps or (options.epochs or self._epochs(steps_per_epoch)) * steps_per_epoch
         if self.is_paper and not (options.max_steps or options.epochs):
             steps = paper_steps
-        warmup = (
-            PAPER_WARMUP_STEPS if self.is_paper else min(PAPER_WARMUP_STEPS, steps // (20 if self.is_thorough else 6))
-        )
-        warmup = _first(options.warmup_steps, warmup)
+        warmup = _first(options.warmup_steps, self._warmup_steps(steps))
         # After whole epochs where that gives from 5 to 30 validations, with 100 to 2,000 steps between them.
         epochs_between = math.ceil(max(steps / 30, 100) / steps_per_epoch)
         validation_steps = min(epochs_between * steps_per_epoch, 2000, max(10, math.ceil(steps / 5)))
@@ -236,6 +234,13 @@ class Recipe:
             return min(20, max(2, round(PRETRAINED_STEPS / steps_per_epoch)))
         steps, least = (THOROUGH_STEPS, 8) if self.is_thorough else (self.task.default_steps(steps_per_epoch), 4)
         return min(100, max(least, round(steps / steps_per_epoch)))
+
+    def _warmup_steps(self, steps: int) -> int:
+        if self.is_paper:
+            return PAPER_WARMUP_STEPS
+        # After a shorter one, a new translator can settle on one answer for every source.
+        least = min(LEAST_WARMUP_STEPS, steps // 2) if self.task.has_decoder and not self.fine_tunes else 0
+        return min(PAPER_WARMUP_STEPS, max(least, steps // (20 if self.is_thorough else 6)))
 
     def _peak_rate(self, d_model: int, batch_tokens: int, warmup_steps: int) -> float:
         if self.is_paper:

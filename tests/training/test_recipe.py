@@ -38,6 +38,20 @@ def test_the_papers_recipe_has_the_papers_values(preset, d_model, steps, average
         assert settings.rate_at(step) == pytest.approx(d_model**-0.5 * min(step**-0.5, step * 4000**-1.5))
 
 
+@pytest.mark.parametrize(
+    ("options", "warmup"),
+    [
+        ({"max_steps": 60}, 30),
+        ({"max_steps": 200}, 100),
+        ({"max_steps": 1200}, 200),
+        ({"max_steps": 600, "recipe": "thorough"}, 100),
+        ({"max_steps": 200, "warmup_steps": 5}, 5),
+    ],
+)
+def test_a_short_run_warms_up_long_enough_for_the_encoder_to_learn(options, warmup):
+    assert plan(**options).warmup_steps == warmup
+
+
 def test_the_defaults_grow_with_the_corpus_and_always_leave_warm_up():
     plans = [plan(rows) for rows in (300, 29_000, 4_500_000)]
     for name in ("vocab_size", "batch_tokens", "max_steps"):
