@@ -128,7 +128,8 @@ def _normalised(states: Tensor, norm: Sequence[Any]) -> Tensor:
 def _compiled(on_cuda: bool) -> Callable[..., Tensor]:
     """One graph serves every length. A GPU replays a CUDA graph for each of the few shapes."""
     options: Any = {"triton.cudagraphs": True} if on_cuda else {"cpp_wrapper": True}
-    return explaining_compiler_errors()(torch.compile(FlatDecoder.step, fullgraph=True, options=options))
+    # Or a second model's other sizes would count as dynamic, and make its graph slower than no graph.
+    return explaining_compiler_errors()(torch.compile(FlatDecoder.step, dynamic=False, options=options))
 
 
 def _is_stock(module: nn.Module) -> bool:

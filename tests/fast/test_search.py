@@ -136,15 +136,20 @@ def test_a_hook_in_the_decoder_takes_effect():
     assert searched(model, sources, **options) == generated(model, sources, **options) != usual
 
 
-def test_one_compiled_graph_serves_every_length(monkeypatch):
+def test_one_compiled_graph_serves_every_length_of_one_model(monkeypatch):
     graphs, compile = [], torch.compile
     backend = lambda graph, inputs: graphs.append(graph) or graph  # noqa: E731
     monkeypatch.setattr(torch, "compile", lambda step, options, **others: compile(step, backend=backend, **others))
     monkeypatch.setattr(step, "_compiled", functools.cache(step._compiled.__wrapped__))
-    model, options = translator(), dict(num_beams=3, max_new_tokens=20, min_new_tokens=18)
+    options = dict(num_beams=3, max_new_tokens=20, min_new_tokens=18)
     sources = [torch.randint(3, 23, (length,)).tolist() for length in (2, 7, 19)]
-    assert searched(model, sources, 1, compile=True, **options) == generated(model, sources, **options)
-    assert len(graphs) == 1
+    for model in translator(), translator(d_model=12):
+        assert searched(model, sources, 1, compile=True, **options) == generated(model, sources, **options)
+    first, second = (
+        sum(isinstance(node.meta["example_value"], torch.SymInt) for node in each.graph.find_nodes(op="placeholder"))
+        for each in graphs
+    )
+    assert first == second  # Only lengths are dynamic, and not the second model's sizes.
 
 
 @given(row_lengths, strategies.integers(2, 5), strategies.sampled_from([0.0, 0.6, 2.0]), strategies.booleans())
