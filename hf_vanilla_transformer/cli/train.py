@@ -52,7 +52,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer, for validation (default: by the target's script)")
     add("--recipe", choices=CHOICES["recipe"], help="paper is exact; thorough takes longer (default: scaled)")
     add("--precision", choices=CHOICES["precision"], help="of the matrix products (default: the faster one)")
-    add("--compile", action="store_true", default=None, help="with torch.compile, which takes minutes at the start")
+    add("--compile", action="store_true", default=None, help="with torch.compile, for a long run on a GPU")
 
     add = parser.add_argument_group("start and finish").add_argument
     add("--resume", action="store_true", help="go on with the run in --out")

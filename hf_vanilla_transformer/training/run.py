@@ -177,6 +177,8 @@ def _run(
     given: Options,
 ) -> None:
     log(*record.summary, *corpus.task.describe(corpus.training), *_choices(loaded, record, accelerator))
+    if given.compile and accelerator.device.type == "cpu":
+        log("On a CPU, compiling takes minutes and tends to make the steps slower. It is meant for a GPU.")
     validation = Validation(loaded, corpus.validation, record.settings)
     run = Run(
         loaded, record, batches, validation, Snapshots(loaded.model), folder, given.report_to, bool(given.compile)

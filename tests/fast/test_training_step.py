@@ -77,7 +77,7 @@ def test_few_shapes_and_the_causal_kernel_change_no_loss(monkeypatch):
     assert calls.count(True) == model.config.decoder_layers
 
 
-def test_a_compiled_run_learns_what_a_plain_one_does(translator_folder, pairs, tmp_path, monkeypatch):
+def test_a_compiled_run_learns_what_a_plain_one_does(translator_folder, pairs, tmp_path, monkeypatch, capsys):
     (file := tmp_path / "pairs.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in [("source", "target"), *pairs[:60]]))
     graphs = []
     backend = lambda graph, inputs: graphs.append(graph) or graph  # noqa: E731
@@ -86,3 +86,4 @@ def test_a_compiled_run_learns_what_a_plain_one_does(translator_folder, pairs, t
     plain, compiled = (train("translation", file, tmp_path / str(on), compile=on, **options) for on in (False, True))
     assert compiled.history[-1]["training_loss"] == pytest.approx(plain.history[-1]["training_loss"], rel=1e-3)
     assert 1 <= len(graphs) <= 2
+    assert capsys.readouterr().err.count("It is meant for a GPU") == (not torch.cuda.is_available())
