@@ -128,7 +128,8 @@ def _normalised(states: Tensor, norm: Sequence[Any]) -> Tensor:
 def _compiled(on_cuda: bool) -> Callable[..., Tensor]:
     """One graph serves every length. A GPU replays a CUDA graph for each of the few shapes."""
     options: Any = {"triton.cudagraphs": True} if on_cuda else {"cpp_wrapper": True}
-    # Or a second model's other sizes would count as dynamic, and make its graph slower than no graph.
+    # Each model's sizes get a graph of their own, because one with dynamic sizes is slower than no graph.
+    # No `fullgraph`: past PyTorch's limit on recompiles it would raise, where this runs uncompiled.
     return explaining_compiler_errors()(torch.compile(FlatDecoder.step, dynamic=False, options=options))
 
 

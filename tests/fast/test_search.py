@@ -143,8 +143,9 @@ def test_one_compiled_graph_serves_every_length_of_one_model(monkeypatch):
     monkeypatch.setattr(step, "_compiled", functools.cache(step._compiled.__wrapped__))
     options = dict(num_beams=3, max_new_tokens=20, min_new_tokens=18)
     sources = [torch.randint(3, 23, (length,)).tolist() for length in (2, 7, 19)]
-    for model in translator(), translator(d_model=12):
+    for count, model in enumerate([translator(), translator(d_model=12)], 1):
         assert searched(model, sources, 1, compile=True, **options) == generated(model, sources, **options)
+        assert len(graphs) == count
     first, second = (
         sum(isinstance(node.meta["example_value"], torch.SymInt) for node in each.graph.find_nodes(op="placeholder"))
         for each in graphs
