@@ -28,7 +28,7 @@ REGULARISERS = {0: {}, 15: NOISE, 30: NOISE | {"dropout": 0.15}}
 THOROUGH = NOISE | {"dropout": 0.2, "r_drop": 3.0}  # In a shorter run, more steps are worth more than R-Drop.
 TWO_WAY_EPOCHS, TWO_WAY_SHARE = 30, 0.5
 SMALL_CORPUS = 20_000  # Pairs.
-THOROUGH_STEPS = 6500
+THOROUGH_STEPS = 9000
 # By the optimiser and piece sharing: the peak learning rate, and the least batch that gets all of it.
 RATES = {
     ("adam", False): (3e-3, 2048),

@@ -126,13 +126,17 @@ class Settings:
             return self.learning_rate * math.sqrt(max(1, self.warmup_steps) / step)
         return self.learning_rate * (self.max_steps + 1 - step) / (self.max_steps + 1 - self.warmup_steps)
 
+    @property
+    def steps_before_r_drop(self) -> int:
+        """R-Drop doubles the work of a step, so it waits until the model is about to overfit on the direction it keeps."""
+        return max(self.max_steps // 3, 0 if self.both_directions else self.two_way_steps)
+
     def r_drop_at(self, step: int) -> float:
-        """R-Drop doubles the work of a step, so it starts late, when the model is about to overfit."""
-        return self.r_drop if step > self.max_steps / 3 else 0.0
+        return self.r_drop if step > self.steps_before_r_drop else 0.0
 
     def work(self, first: int, last: int) -> int:
         """The passes through the model from one step to another, as a measure of their time."""
-        return last - first + (max(0, last - max(first, self.max_steps // 3)) if self.r_drop else 0)
+        return last - first + (max(0, last - max(first, self.steps_before_r_drop)) if self.r_drop else 0)
 
     def is_averaged(self, step: int) -> bool:
         intervals_left, rest = divmod(self.last_step - step, self.averaging_steps)
