@@ -3,12 +3,11 @@
 import functools
 from contextlib import suppress
 from types import ModuleType
+from typing import Any
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, pipelines
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .fast.batched_search import search_all
-from .fast.chunked_loss import chunked_cross_entropy
 from .model.classifier import VanillaTransformerForSequenceClassification
 from .model.configuration import VanillaTransformerConfig
 from .model.modeling import VanillaTransformerModel
@@ -45,5 +44,18 @@ def register(transformers: ModuleType) -> None:
         delattr(TranslationPipeline, "_registered_impl")
 
     # The two places where `model/` lets speed in. A saved folder has no `fast/`, and keeps their plain defaults.
-    TranslationPipeline.search = search_all
-    VanillaTransformerForConditionalGeneration.projected_loss = chunked_cross_entropy
+    TranslationPipeline.search = _search_all
+    VanillaTransformerForConditionalGeneration.projected_loss = _chunked_cross_entropy
+
+
+# These import on their first call, because it may be the import of `fast/` that is running `register`.
+def _search_all(*arguments: Any) -> Any:
+    from .fast.batched_search import search_all
+
+    return search_all(*arguments)
+
+
+def _chunked_cross_entropy(*arguments: Any) -> Any:
+    from .fast.chunked_loss import chunked_cross_entropy
+
+    return chunked_cross_entropy(*arguments)

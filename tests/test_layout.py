@@ -27,6 +27,7 @@ LAYERS = [
     ["storage"],
     ["data", "fast"],
     ["model"],
+    ["batching", "fields"],
     ["paper", "text"],
     ["errors", "__init__"],
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, option
-from ..model.classifier import label_names
+from ..fields import label_names
 from ..model.modeling import VanillaTransformerModel
 from ..storage.cards import WITHOUT_THE_PACKAGE, escape, example_call, table, transformers_snippet, write_card
 from ..storage.checking import require_finite

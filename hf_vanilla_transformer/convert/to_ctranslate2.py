@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..errors import UserError
+from ..fields import source_style
 from ..model.decoding import log_probabilities
-from ..model.generation import MAX_EXTRA_LENGTH, GenerationSettings
-from ..model.pipeline import source_style
+from ..model.generation import GenerationSettings
 from ..model.remote_code import as_one_file
 from ..model.translator import FOLDER as TARGET_TOKENIZER
 from ..model.translator import Translator
+from ..paper.search import MAX_EXTRA_LENGTH
 from ..storage import ctranslate2_program
 from ..storage.cards import write_card
 from ..storage.exports import SETTINGS_FILE

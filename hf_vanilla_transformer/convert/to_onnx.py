@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..batching import padded_ids, without_dropout
 from ..errors import UserError, import_extra
-from ..model.classifier import is_multi_label, labels_compete, threshold_of
-from ..model.configuration import token_limit
-from ..model.decoding import padded_ids, without_dropout
+from ..fields import is_multi_label, labels_compete, threshold_of, token_limit
 from ..storage.cards import write_card
 from ..storage.loaded_model import LoadedModel
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from ..model.decoding import length_batches
+from ..batching import length_batches
 from ..paper.loss import IGNORED
 from ..text.by_word import WordEncoder
 from ..text.words import for_targets

@@ -12,9 +12,9 @@ from ..data.batches import label_tensor
 from ..data.examples import Examples
 from ..data.splits import Split, label_sets
 from ..errors import UserError, first_few, option
+from ..fields import as_probabilities, is_multi_label, label_names, threshold_of, token_limit
 from ..inference.classify import as_predictions, logits_of
-from ..model.classifier import as_probabilities, is_multi_label, label_names, threshold_of
-from ..model.configuration import VanillaTransformerConfig, token_limit
+from ..model.configuration import VanillaTransformerConfig
 from ..storage.loaded_model import LoadedModel
 from .metrics import Evaluation, best_threshold, multi_label_scores, single_label_scores
 

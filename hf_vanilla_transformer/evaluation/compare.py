@@ -15,6 +15,7 @@ from ..data.columns import Columns
 from ..data.examples import Data, read_references
 from ..data.formats.tables import listed
 from ..errors import UserError, option
+from ..fields import has_both_directions
 from ..inference.score import PairScore, score_pairs
 from ..model.configuration import VanillaTransformerConfig
 from ..storage.atomic import new_file, require_new_file
@@ -172,12 +173,12 @@ def _evaluate(system: System, test_set: TestSet) -> Evaluation:
     if system.loaded is None:
         return test_set.score_translations(read_references([system.name], test_set.data, test_set.columns)[0])
     own, asked = system.loaded.config.languages, test_set.columns.languages
-    if own and asked and tuple(own) != tuple(asked) and not system.loaded.has_both_directions:
+    if own and asked and tuple(own) != tuple(asked) and not has_both_directions(system.loaded.config):
         logger.warning("%s translates %s to %s, and is tested on %s to %s.", system.name, *own, *asked)
     evaluation = test_set.score(system.loaded)
     if test_set.task == "translation":
         sources, targets = (column.to_pylist() for column in test_set.examples.table.columns)
-        pairs = zip((system.loaded.tagged(source, asked) for source in sources), targets, strict=True)
+        pairs = zip(system.loaded.tagged(sources, asked), targets, strict=True)
         if scored := [each for each in score_pairs(system.loaded, pairs) if isinstance(each, PairScore)]:
             loss = -sum(each.log_probability for each in scored) / sum(each.tokens for each in scored)
             evaluation.scores["perplexity"] = math.exp(min(loss, 700))

@@ -2,5 +2,3 @@
 
 `docs/performance.md` gives what each trick is worth.
 """
-
-import transformers  # noqa: F401  (Its import registers parts of this folder, so it must come before any of them.)

@@ -1,9 +1,7 @@
 """Translates by the search of `paper/search.py` where the settings allow, or else by `generate()`."""
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,16 +9,18 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..batching import Outputs, Sources, without_dropout
 from ..errors import UserError, option
 from ..model.checks import check_ids
-from ..model.decoding import MOST_BATCH_TOKENS, Batch, Outputs, Sources, generate_all, padded_batches, without_dropout
+from ..model.decoding import generate_all
 from ..model.generation import HEAD_MASKS, STOCK_DEFAULTS, GenerationSettings
 from ..model.translator import VanillaTransformerForConditionalGeneration
-from .beams import BatchedBeamSearch
+from .beams import BatchedBeamSearch, Scorer
+from .cached_scorer import CachedScorer
 from .known_modules import decoder_is_stock, encoder_is_stock
 from .processors import PROCESSOR_SETTINGS, RAISING_SETTINGS, Endings, Processed, end_ids
-from .scorer import CachedScorer, Ensemble, ModelScorer, Sampled, Sampling, Scorer
-from .threads import map_on_threads, worker_count
+from .scorer import Ensemble, ModelScorer, Sampled, Sampling
+from .threads import search_in_batches
 
 SEARCH_SETTINGS = PROCESSOR_SETTINGS | {
     *("num_beams", "length_penalty", "length_penalty_form", "max_length", "max_new_tokens", "max_extra_length"),
@@ -50,25 +50,19 @@ def search_all(
         return generate_all(model, sources, batch_size, options)
     count = settings.get("num_return_sequences", 1)
 
-    @torch.inference_mode()
-    def search(batch: Batch) -> dict[int, list[list[int]]]:
-        indexes, ids, mask = batch
+    def search(ids: Tensor, mask: Tensor) -> Outputs:
         check_ids(ids, model.config.vocab_size, "input_ids")
         if sampling is None:
-            return dict(zip(indexes, _search(models, ids, mask, settings, count), strict=True))
+            return _search(models, ids, mask, settings, count)
         rounds = [_search(models, ids, mask, settings, 1, sampling) for _ in range(count)]
-        return {index: [each[row][0] for each in rounds] for row, index in enumerate(indexes)}
+        return [[each[row][0] for each in rounds] for row in range(len(ids))]
 
-    at_once = min(batch_size, len(sources))
     # Sampling counts how often a sentence has come before, so it takes its batches in order.
-    workers = worker_count(at_once) if sampling is None and _suits_threads(models, settings) else 1
-    rows, tokens = math.ceil(at_once / workers), MOST_BATCH_TOKENS // workers
-    batches = padded_batches(sources, rows, model.config.pad_token_id, model.device, tokens)
+    on_threads = sampling is None and _suits_threads(models, settings)
     with ExitStack() as stack:
         for each in models:
             stack.enter_context(without_dropout(each))
-        found = dict(chain.from_iterable(map(dict.items, map_on_threads(search, batches, workers))))
-    return [found[index] for index in range(len(sources))]
+        return search_in_batches(search, sources, batch_size, model.config.pad_token_id, model.device, on_threads)
 
 
 def _suits_threads(models: Sequence[PreTrainedModel], settings: GenerationSettings) -> bool:
@@ -92,7 +86,9 @@ def _search(
     head_masks = {name: get(name) for name in HEAD_MASKS if get(name) is not None}
     for model in models:
         if decoder_is_stock(model) and not head_masks:
-            scorers.append(CachedScorer(model, ids, mask.bool(), beams, int(limits.max()), get("compile", False)))
+            memory = model.get_encoder()(ids, mask.bool(), return_dict=True).last_hidden_state
+            parts = model.get_decoder(), model.lm_head, memory, mask.bool()
+            scorers.append(CachedScorer(*parts, beams, int(limits.max()), get("compile", False)))
         elif get("compile"):
             raise UserError(f"{option('compile')} needs an unchanged decoder: no hook, adapter or head mask.")
         else:

@@ -2,16 +2,28 @@
 
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .scorer import Scorer
-
 # Which input each row is, and its candidates (sentences, candidates, length) → which of those end here.
 Ending = Callable[[np.ndarray, np.ndarray], np.ndarray]
 TOP_K_GROUP = 48  # Columns.
+
+
+class Scorer(Protocol):
+    """Anything that scores the next token for a batch of sentences. It may remember its earlier steps."""
+
+    def next_log_probs(self, prefixes: np.ndarray) -> Tensor:
+        """(sentences, beams, length) → (sentences, beams, vocabulary), which the search may overwrite."""
+
+    def follow(self, parents: np.ndarray) -> None:
+        """(sentences, beams): for each prefix of the next step, the beam of this step that it extends."""
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Only these sentences go on, in this order."""
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -4,16 +4,18 @@ A small model's step is mostly the overhead of its calls, and modules make sever
 This calls none of them, so it serves only a decoder that `known_modules.py` knows to be unchanged.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from ..errors import UserError, option
 from ..paper.attention import scaled_dot_product_attention
+from ..paper.embeddings import embedding_scale
 from ..paper.layers import DecoderLayer
-from .kernels import explaining_compiler_errors
 
 
 class Memory(NamedTuple):
@@ -31,21 +33,22 @@ class Memory(NamedTuple):
 Step = Callable[[Tensor, int, Memory], Tensor]
 
 
-def step_of(model: Any, longest: int, compiles: bool) -> Step:
-    decoder = FlatDecoder(model)
-    positions = model.get_decoder().embed_positions.encode(torch.arange(longest, device=decoder.tokens.device))
-    positions, run = positions.to(decoder.tokens), _compiled(decoder.tokens.is_cuda) if compiles else FlatDecoder.step
-    return lambda ids, position, memory: run(decoder, ids, positions[position], memory)
+def step_of(decoder: Any, projection: nn.Linear, longest: int, compiles: bool) -> Step:
+    flat = FlatDecoder(decoder, projection)
+    positions = decoder.embed_positions.encode(torch.arange(longest, device=flat.tokens.device)).to(flat.tokens)
+    run = _compiled(flat.tokens.is_cuda) if compiles else FlatDecoder.step
+    return lambda ids, position, memory: run(flat, ids, positions[position], memory)
 
 
 class FlatDecoder:
     """The weights of a decoder and its projection, and what those modules compute without dropout."""
 
-    def __init__(self, model: Any) -> None:
-        decoder = model.get_decoder()
-        self.tokens, self.scale = decoder.embed_tokens.weight, decoder.embed_scale
-        self.first_norm, self.last_norm = _norm(decoder.embed_norm), _norm(decoder.final_norm)
-        self.layers, self.projection = [FlatLayer(layer) for layer in decoder.layers], _joined(model.lm_head)
+    def __init__(self, decoder: Any, projection: nn.Linear) -> None:
+        self.tokens = decoder.embed_tokens.weight
+        # The decoder of `paper/` has none of these three settings.
+        self.scale = getattr(decoder, "embed_scale", embedding_scale(self.tokens.shape[1]))
+        self.first_norm, self.last_norm = (_norm(getattr(decoder, name, None)) for name in ("embed_norm", "final_norm"))
+        self.layers, self.projection = [FlatLayer(layer) for layer in decoder.layers], _joined(projection)
 
     def step(self, ids: Tensor, position: Tensor, memory: Memory) -> Tensor:
         states = _normalised(torch.embedding(self.tokens, ids) * self.scale + position, self.first_norm)
@@ -113,6 +116,21 @@ def _norm(module: nn.Module | None) -> Sequence[Any]:
 
 def _normalised(states: Tensor, norm: Sequence[Any]) -> Tensor:
     return torch.layer_norm(states, *norm) if norm else states
+
+
+@contextmanager
+def explaining_compiler_errors() -> Iterator[None]:
+    from torch._dynamo import exc
+
+    try:
+        yield
+    # Since PyTorch 2.7, a missing Triton raises another subclass of the first.
+    except getattr(exc, "ShortenTraceback", exc.BackendCompilerFailed) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"Compiling failed. It needs a C++ compiler, and on a GPU also Triton. Install what is missing, or leave "
+            f"out {option('compile')}. {cause}"
+        ) from error
 
 
 @cache

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError, option
 from ..model.encoder_decoder import CheckpointedDecoderLayer
 from ..paper.attention import MultiHeadAttention, scaled_dot_product_attention
 from ..paper.loss import IGNORED
@@ -84,21 +83,6 @@ def _with_kernel(modules: Iterable[nn.Module], kernel: Callable[..., Tensor]) ->
     finally:
         for module, previous in earlier.items():
             module.kernel = previous
-
-
-@contextmanager
-def explaining_compiler_errors() -> Iterator[None]:
-    from torch._dynamo import exc
-
-    try:
-        yield
-    # Since PyTorch 2.7, a missing Triton raises another subclass of the first.
-    except getattr(exc, "ShortenTraceback", exc.BackendCompilerFailed) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise UserError(
-            f"Compiling failed. It needs a C++ compiler, and on a GPU also Triton. Install what is missing, or leave "
-            f"out {option('compile')}. {cause}"
-        ) from error
 
 
 def in_few_shapes(batch: dict[str, Tensor], pad_id: int, most_length: int) -> dict[str, Tensor]:

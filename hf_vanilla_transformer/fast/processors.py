@@ -12,7 +12,7 @@ import transformers as hf
 from torch import Tensor
 
 from ..model.generation import GenerationSettings
-from .scorer import Scorer
+from .beams import Scorer
 
 Processor = Callable[..., Tensor]  # Prefixes (rows, length) and scores (rows, vocabulary) → new scores.
 ROW_BOUND_SETTINGS = {

@@ -1,14 +1,17 @@
 """Classifying texts, from a list, a file or a table, in batches of similar length."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from ..batching import MOST_BATCH_TOKENS, Sources, padded_batches, segment_ids, without_dropout
 from ..data.batches import fitted_ids
 from ..data.columns import Columns
 from ..data.inputs import (
@@ -23,16 +26,17 @@ from ..data.inputs import (
 )
 from ..data.selection import LABELLED, Text, clean_texts, texts_in
 from ..errors import UserError, option
-from ..model.classifier import Classifier, as_probabilities, is_fitted, label_names
-from ..model.configuration import VanillaTransformerConfig, token_limit
-from ..model.decoding import MOST_BATCH_TOKENS, Sources, padded_batches, without_dropout
-from ..model.positions import segment_ids
+from ..fields import as_probabilities, is_fitted, label_names, token_limit
 from ..storage.answer_tables import is_table
-from ..storage.load import AnyModel, columns_for, load, require_input_form
-from ..storage.loaded_model import LoadedModel
+from ..storage.load import AnyModel, columns_for, load_to_answer, require_input_form
 from ..text.cleaning import require_list, require_text
 from .prediction import Prediction
 from .review import Review, describe_counts
+
+if TYPE_CHECKING:  # The paper's own model answers without the seconds that importing transformers takes.
+    from ..model.classifier import Classifier
+    from ..model.configuration import VanillaTransformerConfig
+    from ..storage.loaded_model import LoadedModel
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +60,9 @@ def classify(
     out: a table file to write, with the answers, a final label and a mark for review beside each row.
         A labelled row that the model learnt then gets the prediction of a fold that did not.
     """
-    loaded = load(model, "classification", device)
     if is_table(texts, out):
-        return refuse_too_long(classify_file(loaded, texts, columns, out=out, overwrite=overwrite))
+        return refuse_too_long(classify_file(model, texts, columns, out=out, overwrite=overwrite, device=device))
+    loaded = load_to_answer(model, "classification", device)
     if columns is not None and columns.describes_table:
         raise UserError(f"A list of texts has no columns. Leave out {option('columns')}, or give a table.")
     checked = [_checked(text, f"Text {number}") for number, text in enumerate(require_list(texts), 1)]
@@ -82,7 +86,7 @@ def classify_file(
 
     With `out`, that file is written with the rows and their answers before this returns.
     """
-    loaded = load(model, "classification", device)
+    loaded = load_to_answer(model, "classification", device)
     columns = columns_for(loaded, columns)
     if out is None:
         return _counted(loaded, predict_lines(loaded, read_inputs(file, columns, LABELLED)))
@@ -148,7 +152,7 @@ def as_predictions(
 def class_outputs(model: Classifier, sources: Sources, are_pairs: bool = False) -> tuple[Tensor, Tensor | None]:
     """The logits (texts, labels) of tokenized texts, and their familiarity (texts,) if the model measures it."""
     config = model.config
-    if config.num_labels == 1 or config.problem_type == "regression":
+    if len(label_names(config)) == 1 or config.problem_type == "regression":
         raise UserError('This model predicts numbers, not classes. Run it with pipeline("text-classification").')
     logits = torch.empty(len(sources), len(label_names(config)))
     familiarity = torch.empty(len(sources)) if is_fitted(config) else None
@@ -156,8 +160,7 @@ def class_outputs(model: Classifier, sources: Sources, are_pairs: bool = False) 
     batches = padded_batches(sources, CLASSIFIER_BATCH_SIZE, config.pad_token_id, model.device, tokens)
     with without_dropout(model):
         for indexes, ids, mask in batches:
-            segments = segment_ids(ids, config) if are_pairs else None
-            output = model(ids, mask, token_type_ids=segments)
+            output = model(ids, mask, token_type_ids=segment_ids(ids, config)) if are_pairs else model(ids, mask)
             logits[indexes] = output.logits.float().cpu()
             if familiarity is not None:
                 familiarity[indexes] = output.familiarity.cpu()

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from ..model.classifier import is_multi_label, label_names, threshold_of
-from ..model.configuration import VanillaTransformerConfig
+from ..fields import is_multi_label, label_names, threshold_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Prediction:
     familiarity: float = 1.0  # From 0 to 1: how like the training texts this one is.
 
     @classmethod
-    def of(cls, config: VanillaTransformerConfig, probabilities: Sequence[float], familiarity: float) -> Self:
+    def of(cls, config: Any, probabilities: Sequence[float], familiarity: float) -> Self:
         scores, threshold = dict(zip(label_names(config), probabilities, strict=True)), threshold_of(config)
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
         label = [name for name in ranked if scores[name] >= threshold] if is_multi_label(config) else ranked[0]

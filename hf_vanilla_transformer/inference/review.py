@@ -5,18 +5,20 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..data.columns import Columns
 from ..data.inputs import labels_of
 from ..data.selection import LABELLED, Text, clean_texts
 from ..data.splits import text_hashes
 from ..errors import first_few, option
-from ..model.classifier import is_fitted, is_multi_label, label_names, threshold_of
+from ..fields import is_fitted, is_multi_label, label_names, threshold_of
 from ..storage.answer_tables import AnswerTable, Several, answer_cells, as_string
-from ..storage.loaded_model import LoadedModel
 from ..storage.seen_rows import SeenRows
 from .prediction import Prediction
+
+if TYPE_CHECKING:
+    from ..storage.loaded_model import LoadedModel
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ class Review:
     """Like its `AnswerTable`, it is made before the model's work, and finds any fault then."""
 
     def __init__(
-        self, loaded: LoadedModel, data: Any, columns: Columns, out: str | os.PathLike, overwrite: bool
+        self, loaded: "LoadedModel", data: Any, columns: Columns, out: str | os.PathLike, overwrite: bool
     ) -> None:
         self.loaded, self.config, self.notes = loaded, loaded.config, list[str]()
         self.table = AnswerTable(out, overwrite, LABELLED, data, columns, names=COLUMNS)

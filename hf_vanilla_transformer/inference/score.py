@@ -59,9 +59,11 @@ def _score_all(
     loaded: LoadedModel, pairs: Iterable[tuple[str, str]], languages: Sequence[str] | None = None
 ) -> PairScores:
     results: PairScores = []
-    cleaned = ((loaded.tagged(clean(source), languages), clean(target)) for source, target in pairs)
+    cleaned = ((clean(source), clean(target)) for source, target in pairs)
     while group := list(islice(cleaned, LINES_AT_ONCE)):
-        results += _score_group(loaded, group, len(results) + 1)
+        sources, targets = zip(*group, strict=True)
+        tagged = [*zip(loaded.tagged(sources, languages), targets, strict=True)]
+        results += _score_group(loaded, tagged, len(results) + 1)
     return results
 
 

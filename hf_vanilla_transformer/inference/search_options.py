@@ -10,9 +10,11 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError, option, require_count
+from ..fields import language_pair, source_style
 from ..storage.exports import LoadedExport
-from ..storage.load import Loaded, load_ensemble
+from ..storage.load import Loaded, load, load_ensemble
 from ..text.layer import BATCH_SIZE, TextTranslator
+from ..text.plain_tokenizer import PlainTokenizer
 
 if TYPE_CHECKING:
     from ..storage.loaded_model import LoadedModel
@@ -92,6 +94,8 @@ def open_translator(
     options: dict[str, Any] = {"batch_size": batch_size, "split": split, "bare": bare, "truncation": truncation}
     if isinstance(loaded, LoadedExport):
         translator = _export_translator(loaded, SearchOptions(ensemble=ensemble or (), **search), **options)
+    elif isinstance(loaded.tokenizer, PlainTokenizer):
+        translator = _paper_translator(loaded, SearchOptions(ensemble=ensemble or (), **search), **options)
     else:
         searching = SearchOptions(ensemble=load_ensemble(loaded, ensemble), **search)
         translator = translator_for(loaded, searching, **options)
@@ -101,9 +105,10 @@ def open_translator(
 def translator_for(loaded: "LoadedModel", search: SearchOptions | None = None, **options: Any) -> TextTranslator:
     """`options` are those of `text_translator`. An ensemble has the first model's settings and text layer."""
     # Imported here, so that an export translates without torch.
+    from ..batching import Sources
     from ..fast.batched_search import search_all
     from ..fast.scorer import Sampling
-    from ..model.decoding import Sources, log_probabilities
+    from ..model.decoding import log_probabilities
     from ..model.generation import GenerationSettings
     from ..model.pipeline import text_translator
 
@@ -134,6 +139,18 @@ def translator_for(loaded: "LoadedModel", search: SearchOptions | None = None, *
     )
     translator.token_limit = min(translator.token_limit, *(model.config.max_position_embeddings for model in models))
     return translator
+
+
+def _paper_translator(paper: Any, search: SearchOptions, *, batch_size: int, **options: Any) -> TextTranslator:
+    from ..fast.paper_engine import PaperEngine
+
+    if search != SearchOptions(beams=search.beams) or 2 * (beams := search.beams or 4) > paper.config.vocab_size:
+        return open_translator(load(paper.folder, device="cpu"), batch_size=batch_size, **options, **vars(search))
+    require_count("batch_size", batch_size)
+    config, tokenizer, limit = paper.config, paper.tokenizer, paper.config.max_position_embeddings
+    engine = PaperEngine(paper.model, tokenizer, limit, beams, paper.length_penalty, batch_size)
+    options |= {"style": source_style(config), "languages": language_pair(config)}
+    return TextTranslator(tokenizer=tokenizer, engine=engine, token_limit=limit, **options)
 
 
 def _export_translator(

@@ -12,7 +12,7 @@ from ..data.selection import PAIRS
 from ..errors import UserError, option
 from ..storage.answer_tables import AnswerTable, is_table
 from ..storage.atomic import new_file, require_new_file
-from ..storage.load import AnyModel, columns_for, load
+from ..storage.load import AnyModel, columns_for, load, load_to_answer
 from ..text.cleaning import clean, require_list
 from ..text.layer import BATCH_SIZE, Answer, TextTranslator
 from ..text.stand_ins import Hypothesis
@@ -55,7 +55,7 @@ def translate(
     if columns and columns.describes_table:
         raise UserError(f"{option('columns')} describes a table, and these are texts. Leave it out.")
     texts = require_list(texts)
-    translator = open_translator(load(model, "translation", device), **search)
+    translator = open_translator(load_to_answer(model, "translation", device), **search)
     table = None if out is None else AnswerTable(out, overwrite, PAIRS, texts, Columns())
     translations = [best.text for best, *_ in translator.translate(texts)]
     return table.write(translations) if table else translations
@@ -92,7 +92,7 @@ def translate_file(
     With `document=True`, one answer for the whole file. With `out`, that file is written before this returns.
     """
     _refuse_n_best(search, "hypotheses_file")
-    loaded = load(model, "translation", device)
+    loaded = load_to_answer(model, "translation", device)
     columns = columns_for(loaded, columns, to)
     search |= {"n_best": None, "beams": beams, "batch_size": batch_size, "split": split, "bare": bare, "to": to}
     translator = open_translator(loaded, columns.source_language, **search)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
+from ..batching import length_batches
 from ..data.columns import Columns
 from ..data.files import open_file
 from ..data.formats.arrow_tables import kind_in_memory
@@ -21,7 +22,6 @@ from ..data.inputs import Overlong, read_inputs
 from ..data.selection import PAIRS, select_rows
 from ..errors import UserError, option
 from ..inference.translate import answer_all, open_translator
-from ..model.decoding import length_batches
 from ..storage.atomic import new_file, require_new_file
 from ..storage.load import AnyModel, columns_for, load
 from ..storage.loaded_model import LoadedModel

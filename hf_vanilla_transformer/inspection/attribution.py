@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..model.classifier import Classifier, is_fitted, labels_compete, pool
+from ..batching import without_dropout
+from ..fields import is_fitted, labels_compete
+from ..model.classifier import Classifier, pool
 from ..model.configuration import VanillaTransformerConfig
-from ..model.decoding import without_dropout
 from ..model.frozen import layer_means
 from ..model.windows import hide_other_windows
 

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from ..data.formats.cells import as_text
 from ..errors import UserError
+from ..fields import is_fitted, is_multi_label, label_names, labels_compete, token_limit
 from ..inference.classify import Prediction
 from ..inference.review import LEAST_FAMILIARITY
-from ..model.classifier import is_fitted, is_multi_label, label_names, labels_compete
-from ..model.configuration import token_limit
 from ..storage.loaded_model import LoadedModel
 from . import forward, output
 from .attribution import Attribution, attention_rollout, attribute

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from ..batching import padded_ids, segment_ids, without_dropout
 from ..data.formats.cells import as_text
 from ..errors import UserError, option
+from ..fields import token_limit
 from ..inference.classify import Prediction, as_predictions
-from ..model.configuration import token_limit
-from ..model.decoding import padded_ids, start_token_id, without_dropout
-from ..model.positions import segment_ids
+from ..model.decoding import start_token_id
 from ..model.translator import Translator
 from ..storage.load import require_input_form
 from ..storage.loaded_model import LoadedModel
@@ -41,7 +41,7 @@ def read_within(loaded: LoadedModel, text: str, limit: int, *, target: bool = Fa
 def read_source(loaded: LoadedModel, text: str, limit: int, languages: Sequence[str] | None) -> Sentence:
     """For a translator. The tag that sends a model of both directions backwards is a token, and none of the words."""
     sentence = read_within(loaded, text, limit)
-    tagged = loaded.tagged(sentence.text, languages)
+    [tagged] = loaded.tagged([sentence.text], languages)
     return sentence if tagged == sentence.text else read_within(loaded, tagged, limit).without_first_word()
 
 

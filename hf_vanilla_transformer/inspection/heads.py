@@ -18,9 +18,8 @@ from ..data.columns import Columns
 from ..data.examples import Data, Examples, read_examples
 from ..data.splits import Split, input_hashes
 from ..errors import UserError, option
+from ..fields import is_multi_label, label_names, token_limit
 from ..inference.classify import logits_of
-from ..model.classifier import is_multi_label, label_names
-from ..model.configuration import token_limit
 from ..model.decoding import log_probabilities
 from ..model.pipeline import for_targets
 from ..storage.load import AnyModel, columns_for, load
@@ -135,7 +134,7 @@ def _unseen(loaded: LoadedModel, examples: Examples) -> Split:
 
 def _translator_losses(loaded: LoadedModel, rows: Split, columns: Columns) -> Losses:
     limit, (source_texts, target_texts) = token_limit(loaded.config), zip(*rows.pairs(), strict=True)
-    tagged = [loaded.tagged(text, columns.languages) for text in source_texts]
+    tagged = loaded.tagged(source_texts, columns.languages)
     sources, cut_sources = fitted_ids(loaded.tokenizer, tagged, limit)
     targets, cut_targets = fitted_ids(for_targets(loaded.target_tokenizer), list(target_texts), limit, "text_target")
     if shortened := int((cut_sources | cut_targets).sum()):

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from ..data.formats.cells import as_text
 from ..errors import UserError, option
+from ..fields import goes_back_to
 from ..inference.classify import Prediction
 from ..inference.translate import answer_all, open_translator
 from ..model.decoding import start_token_id
 from ..storage.load import AnyModel, columns_for, load
 from ..storage.loaded_model import LoadedModel
 from ..text.layer import Answer
-from ..text.locales import LanguagePair
 from ..text.spelling import spell
 from . import forward, output
 from .figures import Figure, attention_figure
@@ -190,7 +190,7 @@ def attention_maps(
     if beams is not None:
         raise UserError(f"With a {option('target')} there is no search. Leave out {option('beams')}.")
     if to is not None:  # Refuses a language that the model cannot write.
-        LanguagePair(*loaded.config.languages or ()).is_source(to, loaded.has_both_directions)
+        goes_back_to(loaded.config, to)
     source = forward.read_source(loaded, text, max_tokens, columns_for(loaded, None, to).languages)
     given = forward.read_within(loaded, target, max_tokens, target=True)
     return AttentionMaps(source.text, given.text, [SentenceMaps(_three_kinds(loaded, source, given))])

@@ -16,8 +16,8 @@ from ..data.columns import Columns
 from ..data.inputs import Line, TooLong, inputs_of, open_inputs
 from ..data.selection import LABELLED, Text, clean_texts, texts_in
 from ..errors import UserError
+from ..fields import label_names
 from ..inference.classify import Prediction, predict_lines
-from ..model.classifier import label_names
 from ..storage.loaded_model import LoadedModel
 from . import output
 from .attribution import is_quick

@@ -12,8 +12,8 @@ import gradio as gr
 
 from ..data.columns import Columns
 from ..errors import UserError
+from ..fields import has_both_directions, is_multi_label, label_names, threshold_of
 from ..inference.classify import classify
-from ..model.classifier import is_multi_label, label_names, threshold_of
 from ..storage.loaded_model import LoadedModel
 from ..text.cleaning import clean
 from . import output
@@ -54,7 +54,7 @@ def theme() -> Any:
 
 
 def _translator(loaded: LoadedModel) -> None:
-    codes, has_both = loaded.config.languages or (), loaded.has_both_directions
+    codes, has_both = loaded.config.languages or (), has_both_directions(loaded.config)
     languages = (" ↔ " if has_both else " → ").join(codes)
     with gr.Row():
         text = gr.Textbox(label="Text", info=LIMIT, lines=4, autofocus=True, min_width=NARROWEST)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.utils import can_return_tuple
 
+from ..fields import is_fitted, is_multi_label
 from ..paper.masks import as_attention_mask, padding_mask
 from .configuration import VanillaTransformerConfig
 from .encoder_decoder import HeadMask
@@ -179,32 +180,3 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
 
 
 Classifier = VanillaTransformerForSequenceClassification
-
-
-def is_fitted(config: VanillaTransformerConfig) -> bool:
-    """Whether its head was fitted on a frozen encoder."""
-    return config.ngrams is not None
-
-
-def is_multi_label(config: VanillaTransformerConfig) -> bool:
-    return config.problem_type == "multi_label_classification"
-
-
-def labels_compete(config: VanillaTransformerConfig) -> bool:
-    """Whether the logits go through one softmax."""
-    return config.num_labels != 1 and config.problem_type in (None, "single_label_classification")
-
-
-def label_names(config: VanillaTransformerConfig) -> list[str]:
-    """In the order of the logits."""
-    return [name for _, name in sorted((config.id2label or {}).items())]
-
-
-def threshold_of(config: VanillaTransformerConfig) -> float:
-    """The probability from which a multi-label model gives a label."""
-    return getattr(config, "threshold", 0.5)
-
-
-def as_probabilities(config: VanillaTransformerConfig, logits: Tensor) -> Tensor:
-    """(texts, labels). A regression's outputs stay as they are."""
-    return logits.softmax(dim=-1) if labels_compete(config) else logits.sigmoid() if is_multi_label(config) else logits

@@ -77,10 +77,6 @@ FORMAT_VERSION = 4  # Of a saved folder. Raise it when older code would misread 
 VOCABULARY_DIGEST = "vocabulary_digest"  # In config.json, it ties the weights to their tokenizer.
 
 
-def token_limit(config: "VanillaTransformerConfig") -> int:
-    return config.fixed_length or config.max_position_embeddings
-
-
 class VanillaTransformerConfig(PreTrainedConfig):
     """Settings shared by the three models. `docs/model.md` explains each field."""
 

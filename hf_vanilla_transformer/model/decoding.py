@@ -1,64 +1,17 @@
-"""Many sources at once: batches of similar length, their translations, and the probabilities of given ones."""
+"""Many sources at once: their translations by `generate()`, and the probabilities of given ones."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..batching import SCORED_TOKENS, Outputs, Sources, length_batches, padded_batches, padded_ids, without_dropout
 from .generation import GenerationSettings
 
-MOST_BATCH_TOKENS = 16384  # Very long texts go in smaller batches, to bound the memory.
-Sources = Sequence[Sequence[int]]
-Outputs = list[list[list[int]]]  # For each source, its translations: one, unless `num_return_sequences` asks for more.
 Search = Callable[[PreTrainedModel, Sources, int, dict[str, Any]], Outputs]  # As `generate_all` is.
-Batch = tuple[list[int], Tensor, Tensor]  # Its indexes among the sources, its ids and its mask.
-BATCH_TOKENS = 512  # Each has a logit for every token of the vocabulary.
-
-
-def length_batches(lengths: Sequence[int] | np.ndarray, budget: int, most_rows: int | None = None) -> list[np.ndarray]:
-    """The indexes of each batch, shortest first. Its rows × its longest length fit the budget, or it is one row."""
-    order = np.argsort(lengths, kind="stable")
-    ascending, bounds = np.asarray(lengths)[order], [0]
-    while (start := bounds[-1]) < len(order):
-        widths = ascending[start : start + (most_rows or budget)]
-        fitting = np.searchsorted(widths * np.arange(1, len(widths) + 1), budget, side="right")
-        bounds.append(start + max(1, int(fitting)))
-    return [order[start:end] for start, end in pairwise(bounds)]
-
-
-def padded_ids(rows: Sources, pad_id: int | None, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The ids and the attention mask, both (rows, longest)."""
-    width = max(1, *map(len, rows))
-    ids = torch.tensor([[*row, *[pad_id or 0] * (width - len(row))] for row in rows], device=device)
-    lengths = torch.tensor([len(row) for row in rows], device=device)
-    return ids, (torch.arange(width, device=device) < lengths[:, None]).long()
-
-
-def padded_batches(
-    sources: Sources, batch_size: int, pad_id: int | None, device: torch.device, most_tokens: int = MOST_BATCH_TOKENS
-) -> Iterator[Batch]:
-    """The longest is first, so the others reuse its memory."""
-    for indexes in reversed(length_batches([len(ids) for ids in sources], most_tokens, batch_size)):
-        yield indexes.tolist(), *padded_ids([sources[index] for index in indexes], pad_id, device)
-
-
-@contextmanager
-def without_dropout(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode for a while, so that a model in the middle of training can answer and then go on."""
-    training = [module for module in model.modules() if module.training]
-    if training:
-        model.eval()
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 @torch.inference_mode()
@@ -91,7 +44,7 @@ def token_log_probabilities(
 ) -> list[list[float]]:
     """log P(token | source, earlier tokens) for each token of each target. Several models make an ensemble."""
     results: list[list[float]] = [[] for _ in sources]
-    for rows in length_batches([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], BATCH_TOKENS):
+    for rows in length_batches([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], SCORED_TOKENS):
         pairs = [sources[row] for row in rows], [targets[row] for row in rows]
         padded = log_mean([token_log_probs(model, *pairs, **head_masks) for model in models]).tolist()
         for row, values in zip(rows, padded, strict=True):

@@ -11,6 +11,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPastAndCrossAttentions
 from transformers.utils import can_return_tuple
 
+from ..batching import segment_ids
 from ..paper.attention import MultiHeadAttention
 from ..paper.embeddings import embedding_scale
 from ..paper.layers import DecoderLayer, EncoderLayer, LayerCache
@@ -19,7 +20,7 @@ from .checks import check_ids, check_mask, is_free_to_read
 from .code_hash import attention_is_edited
 from .configuration import VanillaTransformerConfig
 from .frozen import Int8Embedding
-from .positions import positional_encoding, segment_ids
+from .positions import positional_encoding
 from .pretrained import VanillaTransformerPreTrainedModel
 from .windows import hide_other_windows
 

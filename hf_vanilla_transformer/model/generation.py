@@ -20,9 +20,8 @@ from transformers import (
     StoppingCriteriaList,
 )
 
-from ..paper.search import length_penalty
+from ..paper.search import MAX_EXTRA_LENGTH, length_penalty
 
-MAX_EXTRA_LENGTH = 50  # An output is at most this much longer than its input (§6.1).
 HEAD_MASKS = ("head_mask", "decoder_head_mask", "cross_attn_head_mask")
 ONE_BEAM = ("do_sample", "streamer", "assistant_model", "prompt_lookup_num_tokens")
 PENALTY_FORMS = ("power", "paper")

@@ -10,36 +10,23 @@ from itertools import islice
 from typing import Any, ClassVar
 
 import torch
-from transformers import Pipeline, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..batching import Sources
 from ..errors import UserError, require_count
+from ..fields import has_both_directions, language_pair, source_style
 from ..text.cleaning import require_text
 from ..text.layer import BATCH_SIZE, TextTranslator, logger
-from ..text.locales import LanguagePair, primary_language
+from ..text.locales import primary_language
 from ..text.stand_ins import Hypothesis
-from ..text.style import SourceStyle
 from ..text.words import for_targets
-from .decoding import (
-    Search,
-    Sources,
-    generate_all,
-    log_probabilities,
-    start_token_id,
-    token_log_probabilities,
-)
+from .decoding import Search, generate_all, log_probabilities, start_token_id, token_log_probabilities
 from .generation import HEAD_MASKS, GenerationSettings
 
 Scoring = Callable[[Sources, Sources], list[float]]  # Sources and their translations → a score for each pair.
 Options = dict[str, Any]
 Translations = list[dict[str, Any]]
 TASK_WITH_LANGUAGES = re.compile(r"translation_([\w-]+?)_to_([\w-]+)")
-
-
-def source_style(config: PreTrainedConfig) -> SourceStyle | None:
-    """None if the model's folder does not say what it was trained on."""
-    if (saved := getattr(config, "source_style", None)) is not None:
-        return SourceStyle.from_saved(saved)
-    return None
 
 
 def output_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
@@ -120,8 +107,7 @@ def text_translator(
     for name, mask in _head_masks(options).items():  # The sources are sorted, so a mask cannot have a row for each.
         if mask is not None and torch.as_tensor(mask).dim() != 2:
             raise ValueError(f"{name} must have the shape (layers, heads).")
-    target_tokenizer, style = output_tokenizer(model, tokenizer), source_style(config)
-    source, target = getattr(config, "languages", None) or (None, None)
+    target_tokenizer = output_tokenizer(model, tokenizer)
     token_limit = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
     translator = TextTranslator(
         tokenizer=tokenizer,
@@ -129,8 +115,8 @@ def text_translator(
             model, target_tokenizer, search_all, batch_size, scoring, clean_up_tokenization_spaces, options, sorts
         ),
         token_limit=min(token_limit, tokenizer.model_max_length) if truncation else token_limit,
-        style=style,
-        languages=LanguagePair(source, target, style.separators if style else {}),
+        style=source_style(config),
+        languages=language_pair(config),
         split=split,
         bare=bare,
         to=to,
@@ -190,7 +176,7 @@ class TranslationPipeline(Pipeline):
         parameters = {**parameters.pop("generate_kwargs", {}), **parameters}
         parameters.pop("padding", None)  # Each batch is padded as it needs, and padding changes no translation.
         source, target = parameters.pop("src_lang", None), parameters.pop("tgt_lang", None)
-        if not ((style := source_style(self.model.config)) and style.reverse):
+        if not has_both_directions(self.model.config):
             self._check_languages(source, target)
         elif target:
             parameters["to"] = target

@@ -1,4 +1,4 @@
-"""Where a token stands: the positional encodings that a config can choose, and BERT's segments."""
+"""Where a token stands: the positional encodings that a config can choose."""
 
 import torch
 from torch import Tensor, nn
@@ -70,11 +70,3 @@ def positional_encoding(config: VanillaTransformerConfig) -> PositionalEncoding:
     if config.positions == "learned":
         return LearnedPositions(*sizes, config.attention_window, config.opening_tokens)
     return NoPositions(*sizes)
-
-
-def segment_ids(input_ids: Tensor, config: VanillaTransformerConfig) -> Tensor:
-    """For a pair of texts: 0 up to and with the first separator, and then 1. Padding is 0."""
-    if config.sep_token_id is None or config.type_vocab_size < 2:
-        return torch.zeros_like(input_ids)
-    is_separator = (input_ids == config.sep_token_id).long()
-    return ((is_separator.cumsum(dim=1) > is_separator) & (input_ids != config.pad_token_id)).long()

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+MAX_EXTRA_LENGTH = 50  # An output is at most this much longer than its input.
+
 
 def length_penalty(length: int, alpha: float = 0.6) -> float:
     """Of Wu et al. (2016). Every token lowers a log-probability, so without this short texts would win."""

@@ -3,11 +3,12 @@
 transformers loads a model even if they do not, and it then gives wrong answers. This file imports no torch.
 """
 
+import hashlib
 import json
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -139,6 +140,15 @@ def require_own_settings(model: Any, name: str | os.PathLike, was_saved_whole: b
     for key, value in model.generation_config.to_dict().items() if translates else ():
         if isinstance(value, str) and re.search(r"^num_|_(length|penalty|size|tokens|id)$", key):
             raise UserError(f"In generation_config.json in {name}, {key} must be a number, not the text {value!r}.")
+
+
+def vocabulary_digest(sides: Iterable[tuple[Any, int]]) -> str:
+    """A hash of the tokens that have embeddings, in the order of their ids. A side is a tokenizer and its rows."""
+    tokens = [
+        sorted((index, token) for token, index in tokenizer.get_vocab().items() if index < rows)
+        for tokenizer, rows in sides
+    ]
+    return hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:16]
 
 
 def require_own_tokenizer(loaded: "LoadedModel", name: str | os.PathLike, digest: str | None) -> None:

@@ -15,45 +15,17 @@ from pathlib import Path
 from typing import Any
 
 import ctranslate2
-import tokenizers
 
 from ..errors import UserError
 from ..text.cleaning import clean, require_list
 from ..text.layer import TextTranslator
 from ..text.locales import LanguagePair
+from ..text.plain_tokenizer import PlainTokenizer
 from ..text.stand_ins import Hypothesis
 from ..text.style import SourceStyle
 from ..text.words import for_targets
 
 SMALL_MODEL_BYTES = 64 * 2**20
-
-
-class PlainTokenizer:
-    """What the text layer asks of a transformers tokenizer, without the seconds that importing those takes."""
-
-    is_fast = True
-
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self.backend = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
-        self.backend.encode_special_tokens = settings.get("split_special_tokens", False)
-        self.backend.no_padding()
-        self.backend.no_truncation()
-        self.get_vocab, self.decode = self.backend.get_vocab, self.backend.decode
-
-    def __len__(self) -> int:
-        return self.backend.get_vocab_size()
-
-    def __call__(self, texts: list[str], max_length: int | None, **others: Any) -> dict[str, list[list[int]]]:
-        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
-        for encoding in encodings if max_length else ():
-            encoding.truncate((max_length or 0) - self.backend.num_special_tokens_to_add(False))
-        return {"input_ids": [self.backend.post_process(encoding).ids for encoding in encodings]}
-
-    def encode(self, text: str, add_special_tokens: bool, **others: Any) -> list[int]:
-        return self.backend.encode(text, add_special_tokens=add_special_tokens).ids
-
-    def convert_tokens_to_ids(self, tokens: list[str]) -> list[Any]:
-        return [self.backend.token_to_id(token) for token in tokens]
 
 
 def open_tokenizer(folder: Path) -> Any:
@@ -119,7 +91,7 @@ class ExportEngine:
     def encode_targets(self, texts: list[str]) -> list[list[str]]:
         tokenizer = self.model.target_tokenizer
         if isinstance(tokenizer, PlainTokenizer):
-            rows = tokenizer(texts, None)["input_ids"]
+            rows = tokenizer(texts)["input_ids"]
             return [[str(tokenizer.backend.id_to_token(each)) for each in ids] for ids in rows]
         return [*map(tokenizer.convert_ids_to_tokens, for_targets(tokenizer)(text_target=texts)["input_ids"])]
 

@@ -4,15 +4,17 @@ Torch takes seconds to import and a CTranslate2 export does without it, so it wa
 """
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union, overload
 
 from ..data.columns import Columns
 from ..data.selection import PAIR
 from ..errors import UserError
-from ..text.locales import LanguagePair
+from ..fields import goes_back_to, has_both_directions
 from .exports import LoadedExport
 
 if TYPE_CHECKING:
@@ -58,6 +60,18 @@ def load(
     return torch_model(source, task, device)
 
 
+def load_to_answer(source: AnyModel, task: "TaskName", device: str | None) -> Any:
+    """`load` for a caller that keeps the model to itself, and so can do with a `LoadedPaperModel`."""
+    folder = Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None
+    # Once transformers is imported, there is no time to save.
+    if folder and os.path.isfile(folder / "model.safetensors") and "transformers" not in sys.modules:
+        from .paper_folder import find_paper_model
+
+        if found := find_paper_model(folder, task, device):
+            return found
+    return load(source, task, device)
+
+
 def load_ensemble(first: "LoadedModel", others: AnyModel | Iterable[AnyModel] | None) -> list["LoadedModel"]:
     """The translators that join the `first`, on its device."""
     device = str(first.model.device)
@@ -79,11 +93,11 @@ def columns_for(loaded: Loaded, columns: Columns | None, to: str | None = None) 
     if config.text_pairs and columns.pair_column is None:
         columns = replace(columns, pair_column=columns.remembered.get(PAIR, [PAIR])[0])
     require_input_form(config, columns.pair_column is not None, "")
-    if (config.source_style or {}).get("reverse"):  # It has both directions, so only the user can name the sides.
+    if has_both_directions(config):  # Only the user can name the sides.
         own, to = tuple(config.languages or ()), columns.languages[1] if columns.languages and not to else to
         if to is None:
             return columns
-        if LanguagePair(own[0], own[1]).is_source(to, has_both_directions=True):
+        if goes_back_to(config, to):
             turned = {"source": "target", "target": "source"}
             own, remembered = own[::-1], {turned[side]: names for side, names in columns.remembered.items()}
             columns = replace(columns, remembered=remembered)

@@ -1,9 +1,8 @@
 """A model together with its tokenizer."""
 
-import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +11,15 @@ from typing import Generic, Literal, TypeVar
 from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging
 
+from ..fields import goes_back_to, source_style
 from ..model.classifier import Classifier
 from ..model.configuration import VOCABULARY_DIGEST, VanillaTransformerConfig
 from ..model.modeling import VanillaTransformerModel
-from ..model.pipeline import output_tokenizer, source_style
+from ..model.pipeline import output_tokenizer
 from ..model.pretrained import VanillaTransformerPreTrainedModel
 from ..model.translator import Translator
-from ..text.locales import LanguagePair
 from .atomic import copy_permissions
+from .checking import vocabulary_digest
 
 TaskName = Literal["translation", "classification"]
 Model = TypeVar("Model", bound=VanillaTransformerPreTrainedModel)
@@ -79,31 +79,20 @@ class LoadedModel(Generic[Model]):
         for weights in Path(folder).glob("model*.safetensors"):  # safetensors closes its files to other users.
             copy_permissions(path, weights)
 
-    @property
-    def has_both_directions(self) -> bool:
-        return bool((style := source_style(self.config)) and style.reverse)
-
-    def tagged(self, source: str, languages: Sequence[str] | None = None) -> str:
-        """A source that bypasses the text layer must still tell a model of both directions when to go backwards."""
-        style = source_style(self.config)
-        if not (style and style.reverse and source) or source.startswith(str(style.reverse.tag)):
-            return source
-        asked = LanguagePair(*self.config.languages or ()).is_source(languages[1], True) if languages else None
-        return f"{style.reverse.tag} {source}" if style.goes_back(source, asked) else source
+    def tagged(self, sources: Iterable[str], languages: Sequence[str] | None = None) -> list[str]:
+        """Sources that bypass the text layer must still tell a model of both directions when to go backwards."""
+        if not ((style := source_style(self.config)) and style.reverse):
+            return list(sources)
+        asked, tag = goes_back_to(self.config, languages[1]) if languages else None, str(style.reverse.tag)
+        return [
+            f"{tag} {source}" if source and not source.startswith(tag) and style.goes_back(source, asked) else source
+            for source in sources
+        ]
 
     def vocabulary_digest(self) -> str:
-        """A hash of the tokens that the embeddings have rows for, in the order of their ids."""
-        config = self.model.config
-        sides = (
-            (self.tokenizer, config.vocab_size),
-            (getattr(self.model, "target_tokenizer", None), config.target_vocab_size),
-        )
-        tokens = [
-            sorted((index, token) for token, index in tokenizer.get_vocab().items() if index < size)
-            for tokenizer, size in sides
-            if tokenizer is not None
-        ]
-        return hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:16]
+        target = getattr(self.model, "target_tokenizer", None)
+        sides = [(self.tokenizer, self.config.vocab_size), (target, self.config.target_vocab_size)]
+        return vocabulary_digest(sides[:1] if target is None else sides)
 
 
 @contextmanager

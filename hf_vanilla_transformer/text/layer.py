@@ -274,7 +274,8 @@ class TextTranslator:
 
     def _retry(self, sentences: list[Sentence]) -> None:
         """Where the model did not copy a number or a name, it translates the sentence again with stand-ins."""
-        finder, tries = NameFinder(self.words, self.languages, self.engine.encode_targets, self._scores), []
+        learnt, tries = {*self.style.learnt_words.split()} if self.style else (), []
+        finder = NameFinder(self.words, self.languages, learnt, self.engine.encode_targets, self._scores)
         for sentence, names in zip(sentences, finder.lost_names(sentences), strict=True):
             changed_a_span = sentence.read_back(sentence.outputs[0].text)[2]
             words = [sentence.skeleton[start:end] for start, end in names]

@@ -1,7 +1,8 @@
 """Tells a name from a word, with no dictionary: a name is a rare word that the model has no sure translation of."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -26,13 +27,15 @@ _MAY_BE_NAME = regex.compile(f"{_CAPITALISED}|{_HANGUL_STEM}", particles=PARTICL
 
 @dataclass
 class NameFinder:
-    """encode: translations → their tokens.
+    """learnt: the `learnt_words` of the model's style.
 
+    encode: translations → their tokens.
     score: sentences, each with a skeleton to read, and tokens for each → the log-probability of every token.
     """
 
     words: Words
     languages: LanguagePair
+    learnt: Collection[str]
     encode: Callable[[list[str]], list[list[Any]]]
     score: Callable[[list[tuple[Sentence, str]], list[list[Any]]], list[list[float]]]
 
@@ -52,10 +55,9 @@ class NameFinder:
         return [name.span() for name in rare if _is_copied(name[0], sentence.outputs[0].text)]
 
     def is_foreign(self, word: str) -> bool:
-        """Spelt almost letter by letter, so never learnt. A small model may still be sure that it means Tom."""
-        tokens = min(self.words.cost(each)[0] for each in (word.lower(), word.capitalize()))
+        """Spelt out, and never learnt. A small model may still be sure that it means Tom."""
         least = 3 if word.isascii() and not self.languages.source_is_in(NOUNS_HAVE_CAPITALS) else 4
-        return len(word) >= 3 and 2 * tokens > len(word) and tokens >= least
+        return word.capitalize() not in self.learnt and self.words.is_spelt_out(word, least)
 
     def reads_better(self, tries: list[tuple[Sentence, Sentence]]) -> list[bool]:
         """Whether the model is surer of the second of each pair, with names hidden. It is not if it misses a verb."""
@@ -127,6 +129,14 @@ class NameFinder:
     def _score_outputs(self, sources: list[tuple[Sentence, str]]) -> list[list[float]]:
         outputs = [sentence.outputs[0].text for sentence, _ in sources]
         return self.score(sources, self.encode(outputs)) if sources else []
+
+
+def learnt_words(sources: Iterable[str], words: Words, least_rows: int) -> set[str]:
+    """Those with a capital that a small vocabulary spells out like a name, although the sources often have them."""
+    rows = Counter(
+        word for source in {*sources} for word in {*map(str.capitalize, regex.findall(_CAPITALISED, source))}
+    )
+    return {word for word, count in rows.items() if count >= least_rows and words.is_spelt_out(word)}
 
 
 def _is_copied(name: str, output: str) -> bool:

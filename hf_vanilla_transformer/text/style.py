@@ -46,6 +46,7 @@ class SourceStyle:
     usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
     longest: int = 600
     placeholders: bool = False  # Whether the model has learnt to copy them.
+    learnt_words: str = ""  # Such as "Friday Hello", which the vocabulary spells out as it does an unknown name.
     added_tokens: list[str] = field(default_factory=list)
     separators: dict[str, str] = field(default_factory=dict)  # Of numbers, by language, for use without Babel.
     scripts: list[str] = field(default_factory=list)  # Such as LATIN or HANGUL.

@@ -47,6 +47,11 @@ class Words:
     def is_rare(self, *spellings: str) -> bool:
         return all(self.cost(word)[0] > 1 for word in spellings)
 
+    def is_spelt_out(self, word: str, least_tokens: int = 3) -> bool:
+        """Almost letter by letter."""
+        tokens = min(self.cost(each)[0] for each in (word.lower(), word.capitalize()))
+        return len(word) >= 3 and 2 * tokens > len(word) and tokens >= least_tokens
+
     def is_common(self, word: str) -> bool:
         """As articles and pronouns are."""
         return self.cost(word) == (1, self.common_ids)

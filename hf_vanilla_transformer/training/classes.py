@@ -11,7 +11,7 @@ from rapidfuzz import fuzz
 from ..data.examples import Examples
 from ..data.splits import Split, label_sets
 from ..errors import UserError, first_few, option
-from ..model.classifier import label_names
+from ..fields import label_names
 from ..model.configuration import VanillaTransformerConfig
 from .progress import log
 

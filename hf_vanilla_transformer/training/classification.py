@@ -14,8 +14,9 @@ from ..data.splits import Split, label_sets
 from ..evaluation.baselines import baselines
 from ..evaluation.class_scores import check_test_labels, score_logits
 from ..evaluation.metrics import Scores
+from ..fields import is_multi_label, label_names
 from ..inference.classify import logits_of
-from ..model.classifier import Classifier, is_multi_label, label_names
+from ..model.classifier import Classifier
 from ..model.configuration import VanillaTransformerConfig
 from ..paper.loss import IGNORED
 from ..storage.loaded_model import CLASSIFIER, LoadedModel

@@ -16,13 +16,12 @@ from ..data.languages import card_language
 from ..data.lexicon import Lexicon
 from ..data.splits import Split, input_hashes
 from ..errors import UserError, option
-from ..model.configuration import token_limit
-from ..model.pipeline import source_style
+from ..fields import goes_back_to, source_style, token_limit
 from ..storage.loaded_model import LoadedModel
-from ..text.locales import LanguagePair
+from ..text.names import learnt_words
 from ..text.spans import PLACEHOLDERS
 from ..text.style import SourceStyle, Tags
-from ..text.tokenizer import added_tags
+from ..text.tokenizer import LEAST_ROWS, added_tags
 from ..text.words import Words
 from .settings import Settings
 
@@ -67,8 +66,11 @@ class Direction:
     ) -> SourceStyle:
         """earlier: that of the model to fine-tune, which keeps what it knew."""
         lengths = pc.utf8_length(self.training.examples.table.column(0)).to_numpy()
+        sources = [source for source, _ in self._sample(LEXICON_ROWS)] if self.style.prose else []
+        learnt = learnt_words(sources, Words(loaded.tokenizer), LEAST_ROWS)
         style = replace(
             self.style,
+            learnt_words=" ".join(sorted(learnt.union(earlier.learnt_words.split() if earlier else ()))),
             longest=int(lengths[self.training.rows[encoded.rows]].max()),
             placeholders=robust and self.style.prose and _can_write_placeholders(loaded),
         )
@@ -93,9 +95,8 @@ def for_both_directions(
 ) -> tuple[Sequence[Examples], Sequence[str], str]:
     """The examples, turned to suit a model to fine-tune; their languages; and the tag of the way back."""
     if start and (style := source_style(start.config)) and style.reverse:
-        own = LanguagePair(*start.config.languages or ())
         if languages:
-            is_turned = own.is_source(languages[1], has_both_directions=True)
+            is_turned = goes_back_to(start.config, languages[1])
         else:
             is_turned = bool(style.goes_back(" ".join(Split.whole(examples[0]).at_most(100).column(0))))
         turned = [each.reversed() for each in examples] if is_turned else examples

@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from ..model.decoding import Sources, padded_batches
+from ..batching import Sources, padded_batches
 from ..model.frozen import BUCKETS, Familiarity, layer_means, ngram_keys
 from ..storage.loaded_model import LoadedModel
 from ..text.tokenizer import LEAST_ROWS

@@ -11,6 +11,7 @@ import torch
 from sklearn.metrics import f1_score
 from torch import Tensor
 
+from ..batching import Sources
 from ..data.batches import fitted_ids, label_tensor
 from ..data.examples import Examples
 from ..data.selection import clean_texts
@@ -18,10 +19,9 @@ from ..data.splits import Split, assign_folds, input_hashes
 from ..errors import UserError
 from ..evaluation.baselines import cross_validated_baselines
 from ..evaluation.class_scores import check_test_labels, score_logits
+from ..fields import as_probabilities, token_limit
 from ..inference.classify import logits_of
-from ..model.classifier import Classifier, as_probabilities
-from ..model.configuration import token_limit
-from ..model.decoding import Sources
+from ..model.classifier import Classifier
 from ..model.frozen import doubted
 from ..storage.loaded_model import LoadedModel
 from ..storage.seen_rows import SeenRows

@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
+from ..data.augment import SMALL_CORPUS
 from ..data.batches import Encoded
 from ..errors import UserError, option
 from ..fast.kernels import cpu_capabilities
-from ..model.configuration import PRESETS, VanillaTransformerConfig, token_limit
+from ..fields import token_limit
+from ..model.configuration import PRESETS, VanillaTransformerConfig
 from ..paper.schedule import learning_rate
 from .pace import expected_seconds
 from .settings import Given, Settings
@@ -27,7 +29,6 @@ NOISE = {"subword_dropout": 0.05, "token_dropout": 0.05}
 REGULARISERS = {0: {}, 15: NOISE, 30: NOISE | {"dropout": 0.15}}
 THOROUGH = NOISE | {"dropout": 0.2, "r_drop": 3.0}  # In a shorter run, more steps are worth more than R-Drop.
 TWO_WAY_EPOCHS, TWO_WAY_SHARE = 30, 0.5
-SMALL_CORPUS = 20_000  # Pairs.
 THOROUGH_STEPS = 9000
 # By the optimiser and piece sharing: the peak learning rate, and the least batch that gets all of it.
 RATES = {
@@ -84,10 +85,9 @@ class Recipe:
         elif self.is_pretrained:  # At least 16 texts.
             size = max(PRETRAINED_BATCH_TOKENS, 16 * (tokens // len(encoded.rows)))
         else:  # About 200 steps an epoch, so that a small corpus still gets many updates.
-            least = (
-                1024 if self.is_small and tokens > 40_000 else self.task.least_batch_tokens
-            )  # Fewer of Muon's steps.
-            size = max(least, 2 ** round(math.log2(tokens / 200)))
+            size = max(self.task.least_batch_tokens, 2 ** round(math.log2(tokens / 200)))
+            if self.is_small and tokens > 40_000:  # In smaller batches, Muon's own work would take most of the time.
+                size = max(size, 1024)
             size = min(size, PAPER_BATCH_TOKENS if self.on_gpu else 4096)
         self._choose(batch_tokens=size)
         # Muon's own work grows with the width and not with the batch. Weights that Adam trained do best with Adam.
@@ -114,8 +114,8 @@ class Recipe:
             return
         per_epoch = self._steps_per_epoch(encoded)
         self.passes = self._steps(per_epoch) / per_epoch
-        chosen = REGULARISERS[max(least for least in REGULARISERS if least <= self.passes)]
-        chosen = THOROUGH if self.is_thorough else chosen
+        rows = {0: THOROUGH} if self.is_thorough else REGULARISERS
+        chosen = rows[max(least for least in rows if least <= self.passes)]
         self._choose(**chosen)
         self.dropout = self.settings.dropout if "dropout" in chosen else self.dropout
 

@@ -128,7 +128,7 @@ class Settings:
 
     @property
     def steps_before_r_drop(self) -> int:
-        """R-Drop doubles the work of a step, so it waits until the model is about to overfit on the direction it keeps."""
+        """R-Drop doubles the work of a step, so it waits until the model is about to overfit."""
         return max(self.max_steps // 3, 0 if self.both_directions else self.two_way_steps)
 
     def r_drop_at(self, step: int) -> float:

@@ -13,13 +13,15 @@ from accelerate.utils import GradientAccumulationPlugin, send_to_device
 from torch import Tensor, nn
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
+from ..batching import segment_ids
 from ..data.batches import Encoded
 from ..errors import UserError, option
 from ..fast.chunked_loss import chunked_cross_entropy
-from ..fast.kernels import explaining_compiler_errors, in_few_shapes
+from ..fast.decoding_step import explaining_compiler_errors
+from ..fast.kernels import in_few_shapes
+from ..fields import token_limit
 from ..model.checks import check_ids
-from ..model.configuration import VanillaTransformerConfig, token_limit
-from ..model.positions import segment_ids
+from ..model.configuration import VanillaTransformerConfig
 from ..model.translator import VanillaTransformerForConditionalGeneration
 from ..paper.loss import IGNORED
 from ..storage.loaded_model import LoadedModel

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from ..batching import without_dropout
 from ..data.augment import Noise
 from ..data.batches import Change, Encoded, TokenBatches
 from ..data.splits import Split
 from ..evaluation.metrics import Scores
-from ..model.configuration import VanillaTransformerConfig, token_limit
-from ..model.decoding import without_dropout
+from ..fields import token_limit
+from ..model.configuration import VanillaTransformerConfig
 from ..paper.loss import IGNORED
 from ..storage.loaded_model import LoadedModel, ModelKind
 from .checkpoints import Record

@@ -19,7 +19,7 @@ from ..data.examples import Data, Examples, read_examples
 from ..data.splits import label_sets
 from ..errors import UserError, option
 from ..evaluation.metrics import bleu_metric, describe
-from ..model.classifier import is_fitted, label_names
+from ..fields import has_both_directions, is_fitted, label_names
 from ..model.configuration import VanillaTransformerConfig
 from ..storage.checking import public_name
 from ..storage.hub import push, require_repo_name
@@ -271,7 +271,7 @@ def _corpus(
     if task == "classification" and not (columns and columns.old_rules):
         examples = _spelt_alike(examples, label_names(model.config) if model and model.has_head else ())
     languages, back_tag = columns.languages if columns else None, None
-    if task == "translation" and given.get("both_directions", model and model.has_both_directions):
+    if task == "translation" and given.get("both_directions", model and has_both_directions(model.config)):
         examples, languages, back_tag = for_both_directions(examples, languages, model)
     train, valid = examples[0], examples[1] if len(examples) > 1 else None
     tags = [*(added_tags(model.tokenizer) if model else ()), *given.get("add_token", ())]

@@ -12,11 +12,11 @@ from ..data.batches import Change, Encoded, TokenBatches, encode_pairs
 from ..data.splits import Split
 from ..errors import UserError, option
 from ..evaluation.metrics import Scores, as_streams, bleu_for, edit_scores, translation_scores
+from ..fields import source_style
 from ..inference.search_options import SearchOptions, translator_for
 from ..inference.translate import best_texts
 from ..model.configuration import VanillaTransformerConfig
 from ..model.generation import use_the_papers_search
-from ..model.pipeline import source_style
 from ..model.translator import Translator
 from ..storage.loaded_model import TRANSLATOR, LoadedModel
 from ..text.locales import separators_of

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 
 from hf_vanilla_transformer import LoadedModel, export_model, load, translate
-from hf_vanilla_transformer.model.decoding import padded_batches
-from hf_vanilla_transformer.model.generation import MAX_EXTRA_LENGTH, PaperAlpha, use_the_papers_search
+from hf_vanilla_transformer.batching import padded_batches
+from hf_vanilla_transformer.model.generation import PaperAlpha, use_the_papers_search
+from hf_vanilla_transformer.paper.search import MAX_EXTRA_LENGTH
 
 from . import ctranslate2_process, peers
 from .ctranslate2_process import Engine

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import torch
 
 from hf_vanilla_transformer import load, translate
-from hf_vanilla_transformer.fast import batched_search, beams, decoding_step, dropout, kernels
+from hf_vanilla_transformer.fast import batched_search, beams, decoding_step, dropout, kernels, threads
 from hf_vanilla_transformer.model.decoding import generate_all
 from hf_vanilla_transformer.model.losses import projected_cross_entropy
 
@@ -39,7 +39,7 @@ def in_search(setup: Setup) -> None:
             batched_search, "search_all", lambda *args, **_: generate_all(*args)
         ),
         "The flat step, against modules": patch.object(batched_search, "decoder_is_stock", lambda model: False),
-        "A batch for each thread": patch.object(batched_search, "worker_count", lambda rows: 1),
+        "A batch for each thread": patch.object(threads, "worker_count", lambda rows: 1),
         "One tensor for the logits": patch.object(decoding_step, "_product", lambda *args, out=None: product(*args)),
         "top_k by groups": patch.object(beams, "top_k", torch.topk),
     }

@@ -17,9 +17,11 @@ from hf_vanilla_transformer.evaluation.metrics import describe
 Pairs = list[tuple[str, str]]  # Korean first.
 
 SAMPLES = Path(hf_vanilla_transformer.__file__).with_name("samples")
-# A language model's Korean for 17,500 of Tatoeba's English sentences, each after the start of that sentence's SHA-256.
+# A language model's Korean for 29,500 of Tatoeba's English sentences, each after the start of that sentence's SHA-256.
 MODEL_TRANSLATED = Path(__file__).with_name("model_translated.tsv.gz")
-PHRASES = Path(__file__).with_name("phrases.csv")  # What people try first, and no corpus has. Also by a language model.
+FIRST_TRANSLATED = 17_500  # The others have rarer words, and join in the last phase.
+# By a language model too: sentences on a textbook's topics, and the phrases that people try first and no corpus has.
+MODEL_WRITTEN, PHRASES = (Path(__file__).with_name(name) for name in ("model_written.tsv.gz", "phrases.csv"))
 TATOEBA, NAMED = (
     Columns(source_column=2, target_column=1, header=False),
     Columns(source_column="ko", target_column="en"),
@@ -69,7 +71,9 @@ def main() -> None:
     tatoeba, valid = split(read_examples("translation", rest), VALIDATION_SEED)
     tests = {"Tatoeba": test, "pairs-test.csv": read(SAMPLES / "pairs-test.csv")}
     held_out = [pair for pairs in (valid, *tests.values()) for pair in pairs]
-    everyday = without([*tatoeba, *corpora("talpco"), *model_translated(data), *read(SAMPLES / "pairs.csv")], held_out)
+    translated = model_translated(data)
+    everyday = [*tatoeba, *corpora("talpco"), *translated[:FIRST_TRANSLATED], *read(SAMPLES / "pairs.csv")]
+    everyday = without(everyday, held_out)
     general = [pair for pair in corpora("krdict", "cataclysm", "gnome_help") if len(pair[1].split()) <= MOST_WORDS]
     general = without(general + corpora("korsts"), held_out)
 
@@ -79,7 +83,8 @@ def main() -> None:
     # `train` stops validating on any of these, but a test sentence must stay out.
     phrases = without(read(PHRASES), [pair for pairs in tests.values() for pair in pairs])
     phrases += [(korean.rstrip(".!"), english.rstrip(".!")) for korean, english in phrases if korean[-1] in ".!"]
-    train("translation", everyday + 12 * phrases, last, init_from=second, epochs=2, learning_rate=0.0007, **both)
+    wider = without([*everyday, *translated, *read(MODEL_WRITTEN)], held_out) + 5 * phrases
+    train("translation", wider, last, init_from=second, epochs=6, learning_rate=0.003, piece_sharing=True, **both)
     for name, pairs in tests.items():
         print(f"{name}, {len(pairs)} pairs, into English:", describe(evaluate(last, pairs)))
         print(f"{name}, into Korean:", describe(evaluate(last, [pair[::-1] for pair in pairs])))

@@ -1,4 +1,4 @@
-"""Trains Tatoeba German→English, 9 plain epochs and then 6 robust ones, and scores it beside a translation memory.
+"""Trains Tatoeba German→English with the defaults, and scores it beside a translation memory.
 
 DATA holds tatoeba/deu-eng.zip. A stopped run goes on where it was.
 """
@@ -15,7 +15,6 @@ from hf_vanilla_transformer.data.splits import split_rows
 from hf_vanilla_transformer.evaluation.metrics import describe, translation_scores
 
 TEST_SEED = 1
-ROBUST_STAGE = {"languages": ("de", "en"), "epochs": 6, "learning_rate": 0.002, "warmup_steps": 200}
 
 
 def training_and_test(data: Path) -> list[Dataset]:
@@ -39,12 +38,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     training, test = training_and_test(arguments.data)
-    plain, robust = arguments.out / "tatoeba-plain", arguments.out / "tatoeba"
-    if not (plain / "config.json").exists():
-        train("translation", training, plain, robust=False, resume=True)
-    train("translation", training, robust, init_from=plain, resume=True, **ROBUST_STAGE)
+    folder = arguments.out / "tatoeba"
+    train("translation", training, folder, languages=("de", "en"), resume=True)
 
-    print(f"On {len(test):,} test pairs:", describe(evaluate(robust, test)))
+    print(f"On {len(test):,} test pairs:", describe(evaluate(folder, test)))
     remembered = translation_memory(training, test["source"][:])
     print("A translation memory:", describe(translation_scores(remembered, [[text] for text in test["target"]])))
 

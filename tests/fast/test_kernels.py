@@ -7,8 +7,8 @@ from torch.nn import functional
 
 from hf_vanilla_transformer import LoadedModel, UserError, fast_kernels, load, translate
 from hf_vanilla_transformer.fast import chunked_loss, known_modules
+from hf_vanilla_transformer.fast.decoding_step import explaining_compiler_errors
 from hf_vanilla_transformer.fast.dropout import FastDropout
-from hf_vanilla_transformer.fast.kernels import explaining_compiler_errors
 from hf_vanilla_transformer.model.code_hash import ATTENTION_HASH, attention_hash
 
 from ..model.models import assert_close, batch, gradients, odd_settings, translator

@@ -13,11 +13,12 @@ from scipy.stats import chisquare
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList, pipeline
 
 from hf_vanilla_transformer import load
+from hf_vanilla_transformer.batching import padded_batches
 from hf_vanilla_transformer.fast import batched_search, decoding_step
 from hf_vanilla_transformer.fast.batched_search import search_all
 from hf_vanilla_transformer.fast.beams import BatchedBeamSearch, top_k
 from hf_vanilla_transformer.fast.scorer import Sampling
-from hf_vanilla_transformer.model.decoding import generate_all, padded_batches
+from hf_vanilla_transformer.model.decoding import generate_all
 from hf_vanilla_transformer.paper.search import beam_search, length_penalty
 
 from ..model.models import odd_settings, row_lengths, translator

@@ -9,8 +9,10 @@ import pytest
 from hf_vanilla_transformer import UserError, train_tokenizer
 from hf_vanilla_transformer.text.layer import Hypothesis, TextTranslator
 from hf_vanilla_transformer.text.locales import LanguagePair
+from hf_vanilla_transformer.text.names import learnt_words
 from hf_vanilla_transformer.text.spans import PLACEHOLDER
 from hf_vanilla_transformer.text.style import SourceStyle
+from hf_vanilla_transformer.text.words import Words
 
 CORPUS = ["Der Hund ist sehr müde.", "Das ist der Park, sagt Tom.", "The park is big.", "톰은 친구를 만났다."] * 50
 ROBUST = SourceStyle(prose=True, single_sentences=True, case="mixed", placeholders=True, longest=60, usual_length=30)
@@ -18,7 +20,7 @@ PLAIN = replace(ROBUST, placeholders=False)
 TOKENIZER = train_tokenizer(CORPUS, 400)
 
 
-def run(text, style=ROBUST, model=lambda source: f"‹{source}›", **options):
+def run(text, style=ROBUST, model=lambda source: f"‹{source}›", score=None, **options):
     """The translation, and the sources that the model got."""
     seen = []
 
@@ -29,7 +31,7 @@ def run(text, style=ROBUST, model=lambda source: f"‹{source}›", **options):
     engine = SimpleNamespace(  # It finds every token as likely as any other.
         search=search,
         encode_targets=lambda texts: TOKENIZER(texts)["input_ids"],
-        score=lambda sources, targets: [[-1.0] * len(target) for target in targets],
+        score=score or (lambda sources, targets: [[-1.0] * len(target) for target in targets]),
     )
     translator = TextTranslator(tokenizer=TOKENIZER, engine=engine, style=style, **{"token_limit": 500} | options)
     return translator.translate([text])[0][0].text, seen
@@ -210,3 +212,16 @@ def test_no_source_is_far_longer_than_in_training_and_no_word_is_lost(caplog):
     assert f"{len(text):,} characters in one sentence, and the longest source in training had 60" in caplog.text
     with pytest.raises(UserError, match=r"Text 1 has \d+ tokens in one piece, and the model's limit is 500"):
         run(text, split=False)
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(5, "Am Freitag kommt er."), (6, "Am Saturn kommt er.")])
+def test_a_spelt_out_word_of_six_training_rows_is_no_name(rows, expected):
+    sources = [f"Bis Freitag, {number}!" for number in range(rows)] + ["Bis Freitag, 0!"] * 9
+    style = replace(ROBUST, learnt_words=" ".join(learnt_words(sources, Words(TOKENIZER), 6)))
+
+    def score(sources, targets):
+        """The model is sure of its translation, as long as it sees the word."""
+        sees = ("Freitag" in TOKENIZER.decode(source) for source in sources)
+        return [[-0.01 if is_seen else -5.0] * len(target) for is_seen, target in zip(sees, targets, strict=True)]
+
+    assert run("Am Freitag kommt er.", style, lambda text: text.replace("Freitag", "Saturn"), score)[0] == expected

@@ -125,7 +125,7 @@ def test_a_long_run_learns_backwards_first_and_resumes_exactly(tmp_path, monkeyp
     loaded = load(tmp_path / "whole")
     is_english = [loaded.tokenizer.decode(ids).isascii() for ids in sources]
     assert is_english == [True, False] * 10 + [True] * 20
-    assert not loaded.has_both_directions
+    assert loaded.config.source_style["reverse"] is None
 
     monkeypatch.setattr(Learner, "step", lambda self, done, *rows: step(self, done, *rows) if done < 9 else 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -7,6 +7,7 @@ from torch.nn.functional import cross_entropy, kl_div
 
 from hf_vanilla_transformer import UserError, evaluate, load, train
 from hf_vanilla_transformer.training.optimizers import Muon, orthogonalised
+from hf_vanilla_transformer.training.settings import Settings
 from hf_vanilla_transformer.training.step import Learner, RDrop
 from hf_vanilla_transformer.training.translation import LENGTH_PENALTIES
 
@@ -87,3 +88,11 @@ def test_a_thorough_run_resumes_exactly_and_chooses_its_length_penalty(
 def test_a_classifier_has_no_thorough_recipe(labels_file, tmp_path):
     with pytest.raises(UserError, match=r"thorough.* is for a translator"):
         train("classification", labels_file, tmp_path, recipe="thorough")
+
+
+@pytest.mark.parametrize(("two_way", "both", "first"), [(0, False, 31), (45, False, 46), (90, True, 31)])
+def test_r_drop_waits_for_the_backward_batches_unless_they_never_end(two_way, both, first):
+    settings = Settings(max_steps=90, r_drop=3, two_way_steps=two_way, both_directions=both)
+    doubled = [step for step in range(1, 91) if settings.r_drop_at(step)]
+    assert doubled == [*range(first, 91)]
+    assert settings.work(0, 90) == 90 + len(doubled)
