@@ -62,7 +62,7 @@ def export_ctranslate2(loaded: LoadedModel, folder: Path, name: str, quantizatio
         spec.save(str(folder))
         if precision == "float32":
             _check(loaded.model, folder, source_tokens, target_tokens)
-    loaded.tokenizer.save_pretrained(folder)
+    loaded.save_tokenizer(folder)
     if loaded.target_tokenizer is not loaded.tokenizer:
         loaded.target_tokenizer.save_pretrained(folder / TARGET_TOKENIZER)
     _write_program(loaded, _search_settings(loaded.model, target_tokens, unused_ids), folder)

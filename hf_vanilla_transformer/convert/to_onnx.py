@@ -76,7 +76,7 @@ def export_onnx(loaded: LoadedModel, folder: Path, name: str) -> None:
             node.metadata_props.clear()
         program.save(folder / MODEL_FILE)
         _check(loaded, model, folder / MODEL_FILE)
-    loaded.tokenizer.save_pretrained(folder)
+    loaded.save_tokenizer(folder)
     settings = {key: getattr(config, key) for key in ("id2label", "label2id", "problem_type", "text_pairs")}
     settings |= {"threshold": threshold_of(config)} if is_multi_label(config) else {}
     (folder / "config.json").write_text(json.dumps(settings, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")

@@ -152,8 +152,6 @@ def fitted_ids(
     is_cut = np.fromiter(map(len, rows), np.int32) > limit
     for row in np.flatnonzero(is_cut).tolist():
         rows[row] = tokenizer(**{side: [texts[row]]}, truncation=True, max_length=limit)["input_ids"][0]
-    if is_cut.any() and tokenizer.is_fast:
-        tokenizer.backend_tokenizer.no_truncation()  # Or the limit would be saved with it.
     return rows, is_cut
 
 

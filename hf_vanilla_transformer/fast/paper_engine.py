@@ -46,7 +46,8 @@ class PaperEngine:
 
     @torch.inference_mode()
     def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
-        scores, targets = {}, [target[: self.token_limit] for target in targets]
+        targets = [target[: self.token_limit] for target in targets]
+        scores: dict[int, list[float]] = {}
         for rows in length_batches([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], SCORED_TOKENS):
             ids, mask = padded_ids([sources[row] for row in rows], PAD, CPU)
             target_ids, _ = padded_ids([[START, *targets[row]] for row in rows], PAD, CPU)

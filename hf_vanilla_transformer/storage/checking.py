@@ -11,12 +11,9 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import UserError, call, first_few
-
-if TYPE_CHECKING:
-    from .loaded_model import LoadedModel
 
 logger = logging.getLogger(__name__)
 
@@ -151,7 +148,7 @@ def vocabulary_digest(sides: Iterable[tuple[Any, int]]) -> str:
     return hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:16]
 
 
-def require_own_tokenizer(loaded: "LoadedModel", name: str | os.PathLike, digest: str | None) -> None:
+def require_own_tokenizer(loaded: Any, name: str | os.PathLike, digest: str | None) -> None:
     """A wrong tokenizer is detected by its hash. Format 1 and `save_pretrained` store none, so there by its size."""
     rows, tokens = loaded.model.config.vocab_size, len(loaded.tokenizer)
     sizes = f"The model in {name} was made for {rows:,} tokens, and its tokenizer has {tokens:,}."

@@ -72,12 +72,17 @@ class LoadedModel(Generic[Model]):
     def save(self, folder: str | os.PathLike) -> None:
         with without_library_bars():
             self.model.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        self.save_tokenizer(folder)
         path = Path(folder, "config.json")
         settings = json.loads(path.read_text(encoding="utf-8")) | {VOCABULARY_DIGEST: self.vocabulary_digest()}
         path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n", encoding="utf-8")
         for weights in Path(folder).glob("model*.safetensors"):  # safetensors closes its files to other users.
             copy_permissions(path, weights)
+
+    def save_tokenizer(self, folder: str | os.PathLike) -> None:
+        if self.tokenizer.is_fast:  # It keeps the limit of its last call, and would save that too.
+            self.tokenizer.backend_tokenizer.no_truncation()
+        self.tokenizer.save_pretrained(folder)
 
     def tagged(self, sources: Iterable[str], languages: Sequence[str] | None = None) -> list[str]:
         """Sources that bypass the text layer must still tell a model of both directions when to go backwards."""

@@ -31,7 +31,8 @@ from .task import Task, Validation
 
 SAMPLES = 2
 LENGTH_PENALTIES = (1.0, 1.4, 1.8, 2.2)  # Above the paper's 0.6, because label smoothing makes outputs too short.
-LONG_ENOUGH = 0.98  # Of the references' length.
+LENGTH_RATIO = 0.98  # Of the references' length.
+MOST_BLEU_LOST = 1.0  # A weak model gets longer only by repeating itself.
 
 
 class Translation(Task):
@@ -144,7 +145,7 @@ class Translation(Task):
         record.scores = validation.full_scores()
 
     def _fit_length_penalty(self, validation: Validation) -> None:
-        """Raises it while that helps, but not past the references' length: a gain beyond it seldom holds elsewhere."""
+        """Raises it until the output is as long as the references. BLEU itself is too noisy to choose by."""
         search, sample = validation.loaded.model.generation_config, validation.sample
         references = [[target] for target in sample.column(1)]
         bleu = bleu_for(references, validation.settings.tokenize)
@@ -157,9 +158,13 @@ class Translation(Task):
         if (search.num_beams or 1) == 1:
             return
         own = chosen = search.length_penalty
-        best = score_with(own)
+        first = best = score_with(own)
         for penalty in (each for each in LENGTH_PENALTIES if each > (1.0 if own is None else own)):
-            if best.ratio >= LONG_ENOUGH or (scored := score_with(penalty)).score <= best.score:
+            if best.ratio >= LENGTH_RATIO:
+                break
+            scored = score_with(penalty)
+            is_nearer = abs(scored.ratio - LENGTH_RATIO) < abs(best.ratio - LENGTH_RATIO)
+            if not is_nearer or scored.score < first.score - MOST_BLEU_LOST:
                 break
             chosen, best = penalty, scored
         search.length_penalty = chosen

@@ -87,6 +87,7 @@ def test_predictions_are_the_same(without_transformers, tmp_path):
 def test_it_knows_what_train_saves_and_leaves_the_random_numbers_alone(task, pairs, tmp_path):
     rows = [(text, other if task == "translation" else str(len(text) % 2)) for text, other in pairs[:60]]
     train(task, rows, tmp_path / "model", preset="tiny", max_steps=1, device="cpu")
+    assert json.loads((tmp_path / "model" / "tokenizer.json").read_bytes())["truncation"] is None
     state = torch.get_rng_state()
     assert find_paper_model(tmp_path / "model", task, "cpu")
     assert torch.get_rng_state().equal(state)

@@ -1,15 +1,18 @@
 """The parts of the thorough recipe, against their definitions."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, kl_div
 
-from hf_vanilla_transformer import UserError, evaluate, load, train
+from hf_vanilla_transformer import UserError, evaluate, load, read_examples, train
+from hf_vanilla_transformer.data.splits import Split
 from hf_vanilla_transformer.training.optimizers import Muon, orthogonalised
 from hf_vanilla_transformer.training.settings import Settings
 from hf_vanilla_transformer.training.step import Learner, RDrop
-from hf_vanilla_transformer.training.translation import LENGTH_PENALTIES
+from hf_vanilla_transformer.training.translation import LENGTH_PENALTIES, Translation
 
 from ..model.models import TUTORIAL, batch, gradients, translator
 from .conftest import weights
@@ -61,7 +64,7 @@ def test_muon_takes_the_steps_of_pytorchs():
     assert (ours.weight - theirs.weight).norm() < 0.03 * (theirs.weight - start).norm()  # PyTorch's rounds to bf16.
 
 
-def test_a_thorough_run_resumes_exactly_and_chooses_its_length_penalty(
+def test_a_thorough_run_resumes_exactly_and_reports_the_score_of_what_it_saved(
     translator_folder, pairs_file, pairs, tmp_path, monkeypatch
 ):
     valid = [(source, f"{target} 개") for source, target in pairs[-60:]]
@@ -80,9 +83,32 @@ def test_a_thorough_run_resumes_exactly_and_chooses_its_length_penalty(
     torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "whole"), atol=0, rtol=0)
     assert [record.settings.r_drop_at(step) > 0 for step in (2, 3)] == [False, True]
     assert "Muon" in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
-    each = [evaluate(tmp_path / "whole", valid, length_penalty=penalty)["bleu"] for penalty in LENGTH_PENALTIES]
-    assert evaluate(tmp_path / "whole", valid)["bleu"] == record.scores["bleu"] == max(each)
-    assert len(set(each)) > 1
+    assert evaluate(tmp_path / "whole", valid)["bleu"] == record.scores["bleu"]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "expected"),
+    [
+        ([(100, 0), (101, 0)], 0.6),  # Long enough already.
+        ([(95, 2), (96, 3), (97, 2), (100, 0)], 1.4),  # A dip in BLEU does not stop it, nor a gain lead it on.
+        ([(80, 0), (85, 0), (88, 0), (90, 0), (92, 0)], 2.2),
+        ([(90, 0), (90, 0)], 0.6),
+        ([(90, 0), (98, 30)], 0.6),  # Longer only by nonsense.
+    ],
+)
+def test_the_length_penalty_matches_the_references_length(outputs, expected):
+    """For each penalty in turn, the output's words and how many of them are wrong. The reference has 100."""
+    words, search = [f"w{number}" for number in range(100)], SimpleNamespace(num_beams=4, length_penalty=0.6)
+    texts = {
+        penalty: " ".join(words[: length - wrong] + ["x"] * wrong)
+        for penalty, (length, wrong) in zip((0.6, *LENGTH_PENALTIES), outputs, strict=False)
+    }
+    task = Translation(None)
+    task.forward, task._translate = None, lambda *_, greedy: [texts[search.length_penalty]]
+    loaded = SimpleNamespace(model=SimpleNamespace(generation_config=search))
+    sample = Split.whole(read_examples("translation", [("a", " ".join(words))]))
+    task._fit_length_penalty(SimpleNamespace(loaded=loaded, sample=sample, settings=Settings()))
+    assert search.length_penalty == expected
 
 
 def test_a_classifier_has_no_thorough_recipe(labels_file, tmp_path):
