@@ -8,17 +8,17 @@ For the shipped translator, give Tatoeba's deu-eng.zip in place of both files.
 
 import argparse
 import random
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import mean
 
 import sacrebleu
 import torch
 from matplotlib.figure import Figure
+from measure_text_layer import splits
 from pandas import DataFrame
 
 from hf_vanilla_transformer import Columns, heads, load, read_examples
-from hf_vanilla_transformer.data.splits import split_rows
 
 MASKS = {"encoder": "head_mask", "decoder": "decoder_head_mask", "cross": "cross_attn_head_mask"}
 Head = tuple[str, int, int]
@@ -26,10 +26,7 @@ Head = tuple[str, int, int]
 
 def tatoeba_splits(archive: str) -> list[DataFrame]:
     """The validation and test rows of model_cards/tatoeba-de-en, drawn as they were for its training."""
-    pairs = read_examples("translation", archive, Columns(source_column=2, target_column=1, header=False))
-    rest, test = (pairs.table.take(rows) for rows in split_rows(pairs, 1))
-    _, validation = split_rows(replace(pairs, table=rest), 0)
-    return [rest.take(validation).to_pandas(), test.to_pandas()]
+    return [DataFrame(split.pairs(), columns=["source", "target"]) for split in splits(Path(archive).parents[1])[1:]]
 
 
 class Experiment:

@@ -9,16 +9,17 @@ import argparse
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import regex
 from sacrebleu import corpus_bleu
 
 from hf_vanilla_transformer import Columns, load, read_examples, translate
 from hf_vanilla_transformer.data.lexicon import Lexicon
-from hf_vanilla_transformer.data.splits import Split, split_rows
+from hf_vanilla_transformer.data.splits import Split, input_hashes, split_rows
+from hf_vanilla_transformer.storage.seen_rows import SeenRows
 
 MODEL = Path(__file__).parents[1] / "model_cards" / "tatoeba-de-en"
 SPANS = {
@@ -36,8 +37,8 @@ def splits(data: Path) -> list[Split]:
     columns = Columns(source_column=2, target_column=1, header=False)
     pairs = read_examples("translation", data / "tatoeba" / "deu-eng.zip", columns)
     others, test = split_rows(pairs, 1)
-    rest = replace(pairs, table=pairs.table.take(others))
-    return [*(Split(rest, rows) for rows in split_rows(rest, 0)), Split(pairs, test)]
+    is_learnt = np.isin(input_hashes(pairs)[others], SeenRows.read(MODEL).trained)
+    return [Split(pairs, rows) for rows in (others[is_learnt], others[~is_learnt], test)]
 
 
 def neighbours(text: str, word: str) -> set[tuple[str, str]]:

@@ -371,6 +371,25 @@ def smoothed_loss(log_probs: Tensor, labels: Tensor, smoothing: float = 0.1) -> 
     return (1 - smoothing) * for_the_label + smoothing / log_probs.shape[-1] * for_all_tokens
 
 
+# ---- fields.py
+def is_fitted(config: Any) -> bool:
+    """Whether a classifier's head was fitted on a frozen encoder."""
+    return config.ngrams is not None
+
+
+def is_multi_label(config: Any) -> bool:
+    return config.problem_type == "multi_label_classification"
+
+
+# ---- batching.py
+def segment_ids(input_ids: Tensor, config: Any) -> Tensor:
+    """For a pair of texts: 0 up to and with the first separator, and then 1. Padding is 0."""
+    if config.sep_token_id is None or config.type_vocab_size < 2:
+        return torch.zeros_like(input_ids)
+    is_separator = (input_ids == config.sep_token_id).long()
+    return ((is_separator.cumsum(dim=1) > is_separator) & (input_ids != config.pad_token_id)).long()
+
+
 # ---- model/checks.py
 """Errors that name the values involved, in place of an index error from deep inside PyTorch."""
 
@@ -593,7 +612,7 @@ def hide_other_windows(mask: Tensor | None, tokens: Tensor, window: int | None, 
 
 
 # ---- model/positions.py
-"""Where a token stands: the positional encodings that a config can choose, and BERT's segments."""
+"""Where a token stands: the positional encodings that a config can choose."""
 
 
 class PositionalEncoding(Sinusoids):
@@ -658,14 +677,6 @@ def positional_encoding(config: VanillaTransformerConfig) -> PositionalEncoding:
     if config.positions == "learned":
         return LearnedPositions(*sizes, config.attention_window, config.opening_tokens)
     return NoPositions(*sizes)
-
-
-def segment_ids(input_ids: Tensor, config: VanillaTransformerConfig) -> Tensor:
-    """For a pair of texts: 0 up to and with the first separator, and then 1. Padding is 0."""
-    if config.sep_token_id is None or config.type_vocab_size < 2:
-        return torch.zeros_like(input_ids)
-    is_separator = (input_ids == config.sep_token_id).long()
-    return ((is_separator.cumsum(dim=1) > is_separator) & (input_ids != config.pad_token_id)).long()
 
 
 # ---- model/pretrained.py
@@ -1405,15 +1416,6 @@ class VanillaTransformerForSequenceClassification(AttentionGetters, VanillaTrans
                 f"{tuple(labels.shape)}. For another task, set problem_type and num_labels."
             )
         return cross_entropy(logits, labels, self.label_smoothing, item_count, "the label set")
-
-
-def is_fitted(config: VanillaTransformerConfig) -> bool:
-    """Whether its head was fitted on a frozen encoder."""
-    return config.ngrams is not None
-
-
-def is_multi_label(config: VanillaTransformerConfig) -> bool:
-    return config.problem_type == "multi_label_classification"
 
 
 # ---- model/translator.py

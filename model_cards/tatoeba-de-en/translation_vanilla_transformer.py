@@ -16,7 +16,7 @@ import torch
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
@@ -24,12 +24,15 @@ from functools import cached_property, partial
 from itertools import accumulate, combinations_with_replacement, islice, pairwise
 from numbers import Integral
 from torch import Tensor, nn
-from transformers import GenerationConfig, GenerationMixin, Pipeline, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, StoppingCriteria, StoppingCriteriaList
+from transformers import GenerationConfig, GenerationMixin, Pipeline, PreTrainedModel, PreTrainedTokenizerBase, StoppingCriteria, StoppingCriteriaList
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 
 # ---- paper/search.py
 """Beam search (§6.1)."""
+
+
+MAX_EXTRA_LENGTH = 50  # An output is at most this much longer than its input.
 
 
 def length_penalty(length: int, alpha: float = 0.6) -> float:
@@ -41,7 +44,6 @@ def length_penalty(length: int, alpha: float = 0.6) -> float:
 """`generate()` for a translator: the stock search, with the paper's length limit and length penalty (§6.1)."""
 
 
-MAX_EXTRA_LENGTH = 50  # An output is at most this much longer than its input (§6.1).
 HEAD_MASKS = ("head_mask", "decoder_head_mask", "cross_attn_head_mask")
 ONE_BEAM = ("do_sample", "streamer", "assistant_model", "prompt_lookup_num_tokens")
 PENALTY_FORMS = ("power", "paper")
@@ -256,6 +258,57 @@ class TranslationGenerationMixin(PreTrainedModel, PaperPenaltyMixin):
         super().save_pretrained(save_directory, *args, **kwargs)
 
 
+# ---- batching.py
+"""Many sources at once, in padded batches of similar length. This file imports no transformers."""
+
+
+MOST_BATCH_TOKENS = 16384  # Very long texts go in smaller batches, to bound the memory.
+SCORED_TOKENS = 512  # Of a batch of given translations. Each has a logit for every token of the vocabulary.
+Sources = Sequence[Sequence[int]]
+Outputs = list[list[list[int]]]  # For each source, its translations: one, unless `num_return_sequences` asks for more.
+Batch = tuple[list[int], Tensor, Tensor]  # Its indexes among the sources, its ids and its mask.
+
+
+def length_batches(lengths: Sequence[int] | np.ndarray, budget: int, most_rows: int | None = None) -> list[np.ndarray]:
+    """The indexes of each batch, shortest first. Its rows × its longest length fit the budget, or it is one row."""
+    order = np.argsort(lengths, kind="stable")
+    ascending, bounds = np.asarray(lengths)[order], [0]
+    while (start := bounds[-1]) < len(order):
+        widths = ascending[start : start + (most_rows or budget)]
+        fitting = np.searchsorted(widths * np.arange(1, len(widths) + 1), budget, side="right")
+        bounds.append(start + max(1, int(fitting)))
+    return [order[start:end] for start, end in pairwise(bounds)]
+
+
+def padded_ids(rows: Sources, pad_id: int | None, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The ids and the attention mask, both (rows, longest)."""
+    width = max(1, *map(len, rows))
+    ids = torch.tensor([[*row, *[pad_id or 0] * (width - len(row))] for row in rows], device=device)
+    lengths = torch.tensor([len(row) for row in rows], device=device)
+    return ids, (torch.arange(width, device=device) < lengths[:, None]).long()
+
+
+def padded_batches(
+    sources: Sources, batch_size: int, pad_id: int | None, device: torch.device, most_tokens: int = MOST_BATCH_TOKENS
+) -> Iterator[Batch]:
+    """The longest is first, so the others reuse its memory."""
+    for indexes in reversed(length_batches([len(ids) for ids in sources], most_tokens, batch_size)):
+        yield indexes.tolist(), *padded_ids([sources[index] for index in indexes], pad_id, device)
+
+
+@contextmanager
+def without_dropout(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a while, so that a model in the middle of training can answer and then go on."""
+    training = [module for module in model.modules() if module.training]
+    if training:
+        model.eval()
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 # ---- errors.py
 """The errors for mistakes that a user can mend."""
 
@@ -292,80 +345,6 @@ def _literal(value: object) -> str:
 def require_count(name: str, value: object, advice: str = "") -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
         raise UserError(f"{name} must be a whole number of at least 1, not {value!r}. {advice}".strip())
-
-
-# ---- text/cleaning.py
-"""Takes out what a reader cannot see and a model would trip over: odd spaces and invisible characters."""
-
-
-# These patterns serve Python and, in a tokenizer's normalizer, Oniguruma. They use only what the two share.
-SPACE = "[\\s\x1c-\x1f\u3164\uffa0]"  # The last two are Hangul fillers, which are typed as blanks.
-
-
-JOINERS = "\u200c\u200d\ufe0e\ufe0f\u180b-\u180f\U000e0020-\U000e007f"  # With variation selectors and flag tags.
-
-
-# Emoji, and the scripts from Arabic to Mongolian, in which a joiner is part of the spelling.
-JOINING = (
-    "\\p{Extended_Pictographic}\\p{Emoji_Modifier}\u0600-\u0dff\u0f00-\u109f\u1780-\u18af\ufb50-\ufdff\ufe70-\ufefc"
-)
-
-
-INVISIBLE = f"(?![{JOINERS}]|{SPACE})[\\p{{Cc}}\\p{{Default_Ignorable_Code_Point}}\ufff9-\ufffc]"
-STRAY_JOINERS = f"(?<![{JOINING}{JOINERS}])[{JOINERS}]+(?!\u20e3)"  # U+20E3 makes a digit a keycap emoji.
-CLEANING_STEPS = ((INVISIBLE, ""), (STRAY_JOINERS, ""), (f"{SPACE}+", " "))
-BLANK = f"(?:{SPACE}|{INVISIBLE}|[{JOINERS}])"
-_COMPILED_STEPS = [(regex.compile(pattern), replacement) for pattern, replacement in CLEANING_STEPS]
-
-
-# Ligatures, and full-width and mathematical letters and digits. NFKC for everything would turn ½, ² and ㅋ too.
-_STYLED_LETTERS = regex.compile("[ĳĲ\ufb00-\ufb06０-９Ａ-Ｚａ-ｚ\U0001d400-\U0001d7ff]+")
-
-
-# What the steps take out, though Python calls it printable. `re` finds it several times as fast as `regex`.
-_PRINTABLE_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
-)
-
-
-_SURROGATE = regex.compile(r"\p{Cs}")
-
-
-def clean(text: str) -> str:
-    """One line, with one plain space between words and none around them."""
-    is_plain = text.isprintable() and "  " not in text and (text.isascii() or not _PRINTABLE_BLANK.search(text))
-    if not is_plain:  # Most text needs no slow search.
-        for pattern, replacement in _COMPILED_STEPS:
-            text = pattern.sub(replacement, text)
-    return text.strip()
-
-
-def fold_letters(text: str) -> str:
-    """ﬁ becomes fi, a full-width letter the plain one, and an accent joins its letter."""
-    plain = _STYLED_LETTERS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
-    return unicodedata.normalize("NFC", plain)
-
-
-def peel_blanks(text: str) -> tuple[str, str, str]:
-    """The blanks before the text, the text, and the blanks after it."""
-    start = regex.match(f"{BLANK}*+", text).end()
-    end = max(start, regex.match(f"(?r)(?:{SPACE}|{INVISIBLE})*+", text).start())
-    return text[:start], text[start:end], text[end:]
-
-
-def require_text(value: object, name: str) -> str:
-    """`name` says which one it is, as in "Text 3"."""
-    if not isinstance(value, str):
-        is_missing = value is None or type(value).__name__ in ("NAType", "NaTType") or str(value) == "nan"
-        if is_missing:
-            raise UserError(f'{name} is {value}, as in an empty cell. Make it "": in pandas, with fillna("").')
-        raise UserError(f"{name} is of type {type(value).__name__}, and must be a string. Convert it with str().")
-    if found := _SURROGATE.search(value):
-        raise UserError(
-            f"{name} holds a lone surrogate, U+{ord(found[0]):04X}, at character {found.start() + 1}. That is half of "
-            "an emoji, or a byte in another encoding. Remove it, or read the text again with the right encoding."
-        )
-    return value
 
 
 # ---- text/locales.py
@@ -516,6 +495,80 @@ def agreeing_ending(word: str, ending: str) -> str:
         is_l = bool(_READ_WITH_L.search(word))
         is_consonant = is_l or bool(_READ_WITH_CONSONANT.search(word))
     return after_consonant if is_consonant and not (is_l and after_consonant.startswith("으로")) else after_vowel
+
+
+# ---- text/cleaning.py
+"""Takes out what a reader cannot see and a model would trip over: odd spaces and invisible characters."""
+
+
+# These patterns serve Python and, in a tokenizer's normalizer, Oniguruma. They use only what the two share.
+SPACE = "[\\s\x1c-\x1f\u3164\uffa0]"  # The last two are Hangul fillers, which are typed as blanks.
+
+
+JOINERS = "\u200c\u200d\ufe0e\ufe0f\u180b-\u180f\U000e0020-\U000e007f"  # With variation selectors and flag tags.
+
+
+# Emoji, and the scripts from Arabic to Mongolian, in which a joiner is part of the spelling.
+JOINING = (
+    "\\p{Extended_Pictographic}\\p{Emoji_Modifier}\u0600-\u0dff\u0f00-\u109f\u1780-\u18af\ufb50-\ufdff\ufe70-\ufefc"
+)
+
+
+INVISIBLE = f"(?![{JOINERS}]|{SPACE})[\\p{{Cc}}\\p{{Default_Ignorable_Code_Point}}\ufff9-\ufffc]"
+STRAY_JOINERS = f"(?<![{JOINING}{JOINERS}])[{JOINERS}]+(?!\u20e3)"  # U+20E3 makes a digit a keycap emoji.
+CLEANING_STEPS = ((INVISIBLE, ""), (STRAY_JOINERS, ""), (f"{SPACE}+", " "))
+BLANK = f"(?:{SPACE}|{INVISIBLE}|[{JOINERS}])"
+_COMPILED_STEPS = [(regex.compile(pattern), replacement) for pattern, replacement in CLEANING_STEPS]
+
+
+# Ligatures, and full-width and mathematical letters and digits. NFKC for everything would turn ½, ² and ㅋ too.
+_STYLED_LETTERS = regex.compile("[ĳĲ\ufb00-\ufb06０-９Ａ-Ｚａ-ｚ\U0001d400-\U0001d7ff]+")
+
+
+# What the steps take out, though Python calls it printable. `re` finds it several times as fast as `regex`.
+_PRINTABLE_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
+)
+
+
+_SURROGATE = regex.compile(r"\p{Cs}")
+
+
+def clean(text: str) -> str:
+    """One line, with one plain space between words and none around them."""
+    is_plain = text.isprintable() and "  " not in text and (text.isascii() or not _PRINTABLE_BLANK.search(text))
+    if not is_plain:  # Most text needs no slow search.
+        for pattern, replacement in _COMPILED_STEPS:
+            text = pattern.sub(replacement, text)
+    return text.strip()
+
+
+def fold_letters(text: str) -> str:
+    """ﬁ becomes fi, a full-width letter the plain one, and an accent joins its letter."""
+    plain = _STYLED_LETTERS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return unicodedata.normalize("NFC", plain)
+
+
+def peel_blanks(text: str) -> tuple[str, str, str]:
+    """The blanks before the text, the text, and the blanks after it."""
+    start = regex.match(f"{BLANK}*+", text).end()
+    end = max(start, regex.match(f"(?r)(?:{SPACE}|{INVISIBLE})*+", text).start())
+    return text[:start], text[start:end], text[end:]
+
+
+def require_text(value: object, name: str) -> str:
+    """`name` says which one it is, as in "Text 3"."""
+    if not isinstance(value, str):
+        is_missing = value is None or type(value).__name__ in ("NAType", "NaTType") or str(value) == "nan"
+        if is_missing:
+            raise UserError(f'{name} is {value}, as in an empty cell. Make it "": in pandas, with fillna("").')
+        raise UserError(f"{name} is of type {type(value).__name__}, and must be a string. Convert it with str().")
+    if found := _SURROGATE.search(value):
+        raise UserError(
+            f"{name} holds a lone surrogate, U+{ord(found[0]):04X}, at character {found.start() + 1}. That is half of "
+            "an emoji, or a byte in another encoding. Remove it, or read the text again with the right encoding."
+        )
+    return value
 
 
 # ---- text/spans.py
@@ -761,6 +814,11 @@ class Words:
     def is_rare(self, *spellings: str) -> bool:
         return all(self.cost(word)[0] > 1 for word in spellings)
 
+    def is_spelt_out(self, word: str, least_tokens: int = 3) -> bool:
+        """Almost letter by letter."""
+        tokens = min(self.cost(each)[0] for each in (word.lower(), word.capitalize()))
+        return len(word) >= 3 and 2 * tokens > len(word) and tokens >= least_tokens
+
     def is_common(self, word: str) -> bool:
         """As articles and pronouns are."""
         return self.cost(word) == (1, self.common_ids)
@@ -1000,6 +1058,147 @@ def peel(piece: str) -> tuple[str, str, str]:
     return piece[:start], piece[start:end], piece[end:]
 
 
+# ---- text/style.py
+"""What kind of text a translator was trained on. That decides what the text layer may do to its input."""
+
+
+LANGUAGE_TAG = r">>\w+<<|<2\w+>"  # As Marian's and Google's multilingual models have.
+
+
+class Tags:
+    """Language tags, and the tokens that were added to a model's vocabulary. They are for the model to read."""
+
+    def __init__(self, own: Sequence[str] = ()) -> None:
+        spellings = [regex.escape(tag) for tag in sorted(own, key=len, reverse=True)]
+        self.own = regex.compile("|".join(spellings) or "(*FAIL)")
+        self.leading = regex.compile(rf"(?:\s*(?:{'|'.join([*spellings, LANGUAGE_TAG])}))+\s*")
+
+    def split_off(self, text: str) -> tuple[str, str]:
+        """The tags at the start, which hold for every sentence of the text, and the rest."""
+        found = self.leading.match(text)
+        return (found[0].lstrip(), text[found.end() :]) if found else ("", text)
+
+    def are_in(self, text: str) -> bool:
+        return self.own.search(text) is not None
+
+    def removed_from(self, text: str) -> str:
+        return self.own.sub(" ", text).strip() if self.are_in(text) else text
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceStyle:
+    """Saved as `source_style` in a model's config."""
+
+    prose: bool = False  # Running text, as opposed to digits, dates, codes or single words.
+    single_sentences: bool = False
+    case: str | None = None  # "mixed", "lower" or "upper". None if it is unknown, or the script has no case.
+    usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
+    longest: int = 600
+    placeholders: bool = False  # Whether the model has learnt to copy them.
+    learnt_words: str = ""  # Such as "Friday Hello", which the vocabulary spells out as it does an unknown name.
+    added_tokens: list[str] = field(default_factory=list)
+    separators: dict[str, str] = field(default_factory=dict)  # Of numbers, by language, for use without Babel.
+    scripts: list[str] = field(default_factory=list)  # Such as LATIN or HANGUL.
+    # A model of both directions has the style of its other sources here, which it reads after their `tag`.
+    reverse: "SourceStyle | None" = None
+    tag: str | None = None
+
+    @cached_property
+    def tags(self) -> Tags:
+        return Tags(self.added_tokens)
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        known = {each.name: saved[each.name] for each in fields(cls) if each.name in saved}
+        if known.get("reverse"):
+            known["reverse"] = cls.from_saved(known["reverse"])
+        return cls(**known)
+
+    def goes_back(self, text: str, asked: bool | None = None) -> bool | None:
+        """Whether the text is to be translated in `reverse`. None if it is wholly in the language that was asked for.
+
+        Unless the user has `asked`, its script decides.
+        """
+        if self.reverse is None:
+            return False
+        words = regex.findall(r"\p{L}+", cover_spans(self.tags.split_off(text)[1], code=" ", markup=" "))
+
+        def votes(own: SourceStyle, other: SourceStyle) -> tuple[int, int, bool, bool]:
+            scripts = set(own.scripts) - set(other.scripts)
+            found = [word for word in words if script_of(word[-1]) in scripts]
+            # A name or an acronym keeps its script in any language, and Latin words are the likelier guests.
+            plain = [word for word in found if word.islower() or word[-1].lower() == word[-1].upper()]
+            return len(plain), len(found), not scripts, "LATIN" not in scripts
+
+        forward, backward = votes(self, self.reverse), votes(self.reverse, self)
+        if asked is None:
+            return bool(words) and backward > forward
+        source, target = (backward, forward) if asked else (forward, backward)
+        return None if target[1] and not source[1] and not source[2] else asked
+
+    @classmethod
+    def of(cls, sources: Sequence[str], language: str | None) -> Self:
+        """From a sample of the training sources, cleaned."""
+        prose = _is_prose(sources)
+        several = (has_several_sentences(source, language) for source in sources)
+        lengths = sorted(map(len, sources))
+        return cls(
+            prose=prose,
+            single_sentences=prose and statistics.fmean(several) <= 0.25,
+            case=_case_of(sources),
+            usual_length=lengths[len(lengths) * 99 // 100],
+            longest=lengths[-1],
+            scripts=_scripts_of(sources),
+        )
+
+
+def _scripts_of(sources: Sequence[str]) -> list[str]:
+    """Those that most sentences have."""
+    counts = Counter(script for source in sources for script in {*map(script_of, filter(str.isalpha, {*source}))})
+    return sorted(script for script, count in counts.items() if 2 * count > len(sources))
+
+
+def _is_prose(sources: Sequence[str]) -> bool:
+    """Mostly letters, and either punctuated as sentences are, or made of many different words, as chat is."""
+    text = " ".join(sources)
+    letters, digits = sum(map(str.isalpha, text)), sum(map(str.isdigit, text))
+    if letters < 2 * digits or statistics.fmean(map(has_words, sources)) < 0.95:
+        return False
+    ending = regex.compile(rf"{FINAL_MARK}(?:{QUOTE}| )*\Z")
+    if statistics.fmean(ending.search(source) is not None for source in sources) >= 0.3:
+        return True
+    words = regex.findall(r"\p{L}[\p{L}\p{M}]+", text.lower())
+    return len(words) >= 3 * len(sources) and len(set(words)) >= 300
+
+
+def _case_of(sources: Sequence[str]) -> str | None:
+    def case(source: str) -> str | None:
+        if 2 * sum(letter.islower() or letter.isupper() for letter in source) <= sum(map(str.isalpha, source)):
+            return None
+        return "lower" if source.islower() else "upper" if source.isupper() else "mixed"
+
+    return statistics.mode(map(case, sources))
+
+
+# ---- fields.py
+"""What a model's config says. These take anything that has its fields, and import neither torch nor transformers."""
+
+
+def source_style(config: Any) -> SourceStyle | None:
+    """None if the model's folder does not say what it was trained on."""
+    saved = getattr(config, "source_style", None)
+    return None if saved is None else SourceStyle.from_saved(saved)
+
+
+def has_both_directions(config: Any) -> bool:
+    return bool((style := source_style(config)) and style.reverse)
+
+
+def language_pair(config: Any) -> LanguagePair:
+    source, target = getattr(config, "languages", None) or (None, None)
+    return LanguagePair(source, target, style.separators if (style := source_style(config)) else {})
+
+
 # ---- text/stand_ins.py
 """One sentence on its way to the model, which reads a stand-in for each span, and its translation on the way back."""
 
@@ -1186,13 +1385,15 @@ _MAY_BE_NAME = regex.compile(f"{_CAPITALISED}|{_HANGUL_STEM}", particles=PARTICL
 
 @dataclass
 class NameFinder:
-    """encode: translations → their tokens.
+    """learnt: the `learnt_words` of the model's style.
 
+    encode: translations → their tokens.
     score: sentences, each with a skeleton to read, and tokens for each → the log-probability of every token.
     """
 
     words: Words
     languages: LanguagePair
+    learnt: Collection[str]
     encode: Callable[[list[str]], list[list[Any]]]
     score: Callable[[list[tuple[Sentence, str]], list[list[Any]]], list[list[float]]]
 
@@ -1212,10 +1413,9 @@ class NameFinder:
         return [name.span() for name in rare if _is_copied(name[0], sentence.outputs[0].text)]
 
     def is_foreign(self, word: str) -> bool:
-        """Spelt almost letter by letter, so never learnt. A small model may still be sure that it means Tom."""
-        tokens = min(self.words.cost(each)[0] for each in (word.lower(), word.capitalize()))
+        """Spelt out, and never learnt. A small model may still be sure that it means Tom."""
         least = 3 if word.isascii() and not self.languages.source_is_in(NOUNS_HAVE_CAPITALS) else 4
-        return len(word) >= 3 and 2 * tokens > len(word) and tokens >= least
+        return word.capitalize() not in self.learnt and self.words.is_spelt_out(word, least)
 
     def reads_better(self, tries: list[tuple[Sentence, Sentence]]) -> list[bool]:
         """Whether the model is surer of the second of each pair, with names hidden. It is not if it misses a verb."""
@@ -1439,127 +1639,6 @@ class Placer:
     def _words(self, skeleton: str) -> list[regex.Match]:
         markup = self.spans.keys_in(skeleton, markup=True)
         return [word for word in _WORD.finditer(skeleton) if word[0] not in markup]
-
-
-# ---- text/style.py
-"""What kind of text a translator was trained on. That decides what the text layer may do to its input."""
-
-
-LANGUAGE_TAG = r">>\w+<<|<2\w+>"  # As Marian's and Google's multilingual models have.
-
-
-class Tags:
-    """Language tags, and the tokens that were added to a model's vocabulary. They are for the model to read."""
-
-    def __init__(self, own: Sequence[str] = ()) -> None:
-        spellings = [regex.escape(tag) for tag in sorted(own, key=len, reverse=True)]
-        self.own = regex.compile("|".join(spellings) or "(*FAIL)")
-        self.leading = regex.compile(rf"(?:\s*(?:{'|'.join([*spellings, LANGUAGE_TAG])}))+\s*")
-
-    def split_off(self, text: str) -> tuple[str, str]:
-        """The tags at the start, which hold for every sentence of the text, and the rest."""
-        found = self.leading.match(text)
-        return (found[0].lstrip(), text[found.end() :]) if found else ("", text)
-
-    def are_in(self, text: str) -> bool:
-        return self.own.search(text) is not None
-
-    def removed_from(self, text: str) -> str:
-        return self.own.sub(" ", text).strip() if self.are_in(text) else text
-
-
-@dataclass(frozen=True, kw_only=True)
-class SourceStyle:
-    """Saved as `source_style` in a model's config."""
-
-    prose: bool = False  # Running text, as opposed to digits, dates, codes or single words.
-    single_sentences: bool = False
-    case: str | None = None  # "mixed", "lower" or "upper". None if it is unknown, or the script has no case.
-    usual_length: int = 300  # Characters. 99 sources in 100 were no longer.
-    longest: int = 600
-    placeholders: bool = False  # Whether the model has learnt to copy them.
-    added_tokens: list[str] = field(default_factory=list)
-    separators: dict[str, str] = field(default_factory=dict)  # Of numbers, by language, for use without Babel.
-    scripts: list[str] = field(default_factory=list)  # Such as LATIN or HANGUL.
-    # A model of both directions has the style of its other sources here, which it reads after their `tag`.
-    reverse: "SourceStyle | None" = None
-    tag: str | None = None
-
-    @cached_property
-    def tags(self) -> Tags:
-        return Tags(self.added_tokens)
-
-    @classmethod
-    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
-        known = {each.name: saved[each.name] for each in fields(cls) if each.name in saved}
-        if known.get("reverse"):
-            known["reverse"] = cls.from_saved(known["reverse"])
-        return cls(**known)
-
-    def goes_back(self, text: str, asked: bool | None = None) -> bool | None:
-        """Whether the text is to be translated in `reverse`. None if it is wholly in the language that was asked for.
-
-        Unless the user has `asked`, its script decides.
-        """
-        if self.reverse is None:
-            return False
-        words = regex.findall(r"\p{L}+", cover_spans(self.tags.split_off(text)[1], code=" ", markup=" "))
-
-        def votes(own: SourceStyle, other: SourceStyle) -> tuple[int, int, bool, bool]:
-            scripts = set(own.scripts) - set(other.scripts)
-            found = [word for word in words if script_of(word[-1]) in scripts]
-            # A name or an acronym keeps its script in any language, and Latin words are the likelier guests.
-            plain = [word for word in found if word.islower() or word[-1].lower() == word[-1].upper()]
-            return len(plain), len(found), not scripts, "LATIN" not in scripts
-
-        forward, backward = votes(self, self.reverse), votes(self.reverse, self)
-        if asked is None:
-            return bool(words) and backward > forward
-        source, target = (backward, forward) if asked else (forward, backward)
-        return None if target[1] and not source[1] and not source[2] else asked
-
-    @classmethod
-    def of(cls, sources: Sequence[str], language: str | None) -> Self:
-        """From a sample of the training sources, cleaned."""
-        prose = _is_prose(sources)
-        several = (has_several_sentences(source, language) for source in sources)
-        lengths = sorted(map(len, sources))
-        return cls(
-            prose=prose,
-            single_sentences=prose and statistics.fmean(several) <= 0.25,
-            case=_case_of(sources),
-            usual_length=lengths[len(lengths) * 99 // 100],
-            longest=lengths[-1],
-            scripts=_scripts_of(sources),
-        )
-
-
-def _scripts_of(sources: Sequence[str]) -> list[str]:
-    """Those that most sentences have."""
-    counts = Counter(script for source in sources for script in {*map(script_of, filter(str.isalpha, {*source}))})
-    return sorted(script for script, count in counts.items() if 2 * count > len(sources))
-
-
-def _is_prose(sources: Sequence[str]) -> bool:
-    """Mostly letters, and either punctuated as sentences are, or made of many different words, as chat is."""
-    text = " ".join(sources)
-    letters, digits = sum(map(str.isalpha, text)), sum(map(str.isdigit, text))
-    if letters < 2 * digits or statistics.fmean(map(has_words, sources)) < 0.95:
-        return False
-    ending = regex.compile(rf"{FINAL_MARK}(?:{QUOTE}| )*\Z")
-    if statistics.fmean(ending.search(source) is not None for source in sources) >= 0.3:
-        return True
-    words = regex.findall(r"\p{L}[\p{L}\p{M}]+", text.lower())
-    return len(words) >= 3 * len(sources) and len(set(words)) >= 300
-
-
-def _case_of(sources: Sequence[str]) -> str | None:
-    def case(source: str) -> str | None:
-        if 2 * sum(letter.islower() or letter.isupper() for letter in source) <= sum(map(str.isalpha, source)):
-            return None
-        return "lower" if source.islower() else "upper" if source.isupper() else "mixed"
-
-    return statistics.mode(map(case, sources))
 
 
 # ---- text/layer.py
@@ -1815,7 +1894,8 @@ class TextTranslator:
 
     def _retry(self, sentences: list[Sentence]) -> None:
         """Where the model did not copy a number or a name, it translates the sentence again with stand-ins."""
-        finder, tries = NameFinder(self.words, self.languages, self.engine.encode_targets, self._scores), []
+        learnt, tries = {*self.style.learnt_words.split()} if self.style else (), []
+        finder = NameFinder(self.words, self.languages, learnt, self.engine.encode_targets, self._scores)
         for sentence, names in zip(sentences, finder.lost_names(sentences), strict=True):
             changed_a_span = sentence.read_back(sentence.outputs[0].text)[2]
             words = [sentence.skeleton[start:end] for start, end in names]
@@ -1897,55 +1977,10 @@ class TextTranslator:
 
 
 # ---- model/decoding.py
-"""Many sources at once: batches of similar length, their translations, and the probabilities of given ones."""
+"""Many sources at once: their translations by `generate()`, and the probabilities of given ones."""
 
 
-MOST_BATCH_TOKENS = 16384  # Very long texts go in smaller batches, to bound the memory.
-Sources = Sequence[Sequence[int]]
-Outputs = list[list[list[int]]]  # For each source, its translations: one, unless `num_return_sequences` asks for more.
 Search = Callable[[PreTrainedModel, Sources, int, dict[str, Any]], Outputs]  # As `generate_all` is.
-Batch = tuple[list[int], Tensor, Tensor]  # Its indexes among the sources, its ids and its mask.
-BATCH_TOKENS = 512  # Each has a logit for every token of the vocabulary.
-
-
-def length_batches(lengths: Sequence[int] | np.ndarray, budget: int, most_rows: int | None = None) -> list[np.ndarray]:
-    """The indexes of each batch, shortest first. Its rows × its longest length fit the budget, or it is one row."""
-    order = np.argsort(lengths, kind="stable")
-    ascending, bounds = np.asarray(lengths)[order], [0]
-    while (start := bounds[-1]) < len(order):
-        widths = ascending[start : start + (most_rows or budget)]
-        fitting = np.searchsorted(widths * np.arange(1, len(widths) + 1), budget, side="right")
-        bounds.append(start + max(1, int(fitting)))
-    return [order[start:end] for start, end in pairwise(bounds)]
-
-
-def padded_ids(rows: Sources, pad_id: int | None, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The ids and the attention mask, both (rows, longest)."""
-    width = max(1, *map(len, rows))
-    ids = torch.tensor([[*row, *[pad_id or 0] * (width - len(row))] for row in rows], device=device)
-    lengths = torch.tensor([len(row) for row in rows], device=device)
-    return ids, (torch.arange(width, device=device) < lengths[:, None]).long()
-
-
-def padded_batches(
-    sources: Sources, batch_size: int, pad_id: int | None, device: torch.device, most_tokens: int = MOST_BATCH_TOKENS
-) -> Iterator[Batch]:
-    """The longest is first, so the others reuse its memory."""
-    for indexes in reversed(length_batches([len(ids) for ids in sources], most_tokens, batch_size)):
-        yield indexes.tolist(), *padded_ids([sources[index] for index in indexes], pad_id, device)
-
-
-@contextmanager
-def without_dropout(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode for a while, so that a model in the middle of training can answer and then go on."""
-    training = [module for module in model.modules() if module.training]
-    if training:
-        model.eval()
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 @torch.inference_mode()
@@ -1978,7 +2013,7 @@ def token_log_probabilities(
 ) -> list[list[float]]:
     """log P(token | source, earlier tokens) for each token of each target. Several models make an ensemble."""
     results: list[list[float]] = [[] for _ in sources]
-    for rows in length_batches([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], BATCH_TOKENS):
+    for rows in length_batches([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], SCORED_TOKENS):
         pairs = [sources[row] for row in rows], [targets[row] for row in rows]
         padded = log_mean([token_log_probs(model, *pairs, **head_masks) for model in models]).tolist()
         for row, values in zip(rows, padded, strict=True):
@@ -2023,13 +2058,6 @@ Scoring = Callable[[Sources, Sources], list[float]]  # Sources and their transla
 Options = dict[str, Any]
 Translations = list[dict[str, Any]]
 TASK_WITH_LANGUAGES = re.compile(r"translation_([\w-]+?)_to_([\w-]+)")
-
-
-def source_style(config: PreTrainedConfig) -> SourceStyle | None:
-    """None if the model's folder does not say what it was trained on."""
-    if (saved := getattr(config, "source_style", None)) is not None:
-        return SourceStyle.from_saved(saved)
-    return None
 
 
 def output_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
@@ -2110,8 +2138,7 @@ def text_translator(
     for name, mask in _head_masks(options).items():  # The sources are sorted, so a mask cannot have a row for each.
         if mask is not None and torch.as_tensor(mask).dim() != 2:
             raise ValueError(f"{name} must have the shape (layers, heads).")
-    target_tokenizer, style = output_tokenizer(model, tokenizer), source_style(config)
-    source, target = getattr(config, "languages", None) or (None, None)
+    target_tokenizer = output_tokenizer(model, tokenizer)
     token_limit = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
     translator = TextTranslator(
         tokenizer=tokenizer,
@@ -2119,8 +2146,8 @@ def text_translator(
             model, target_tokenizer, search_all, batch_size, scoring, clean_up_tokenization_spaces, options, sorts
         ),
         token_limit=min(token_limit, tokenizer.model_max_length) if truncation else token_limit,
-        style=style,
-        languages=LanguagePair(source, target, style.separators if style else {}),
+        style=source_style(config),
+        languages=language_pair(config),
         split=split,
         bare=bare,
         to=to,
@@ -2180,7 +2207,7 @@ class TranslationPipeline(Pipeline):
         parameters = {**parameters.pop("generate_kwargs", {}), **parameters}
         parameters.pop("padding", None)  # Each batch is padded as it needs, and padding changes no translation.
         source, target = parameters.pop("src_lang", None), parameters.pop("tgt_lang", None)
-        if not ((style := source_style(self.model.config)) and style.reverse):
+        if not has_both_directions(self.model.config):
             self._check_languages(source, target)
         elif target:
             parameters["to"] = target
