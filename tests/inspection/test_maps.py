@@ -100,7 +100,7 @@ def test_each_sentence_is_a_block_and_each_span_stands_under_its_own_words(shipp
         )
         assert weights.argmax() == column
     labels = [label.get_text() for label in first.figure("cross", 0, 0).axes[0].get_xticklabels()]
-    assert [label for label in labels if "example" in label] == [f"·www.example.org{part}" for part in "₁₂₃"]
+    assert [label for label in labels if "example" in label] == ["www.example.org"]  # Its stand-in is one token.
 
 
 def test_a_long_text_gets_its_page_but_no_map_that_would_fill_the_memory(shipped):

@@ -147,8 +147,8 @@ def test_a_model_without_placeholders_gets_numbers_in_their_place(shipped, monke
         ("Wir besuchen Kowalczyk-Nowak in Szczecin.", "Kowalczyk-Nowak"),
         ("Herr Özdemir kommt um 14:30 😀", "Özdemir is coming"),
         ("Kinder fahren in einem Kettenkarussell", "Children"),
-        ("Schneider hat es sich selbst beigebracht.", "Schneider taught himself."),
-        ("| Der Hund | Die Katze |\n|---|---|\n```\nHund\n```", "| The dog | The cat |\n|---|---|\n```\nHund\n```"),
+        ("Schneider hat es sich selbst beigebracht.", "Schneider taught it himself."),
+        ("| Ein Hund | Die Katze |\n|---|---|\n```\nHund\n```", "| A dog | The cat |\n|---|---|\n```\nHund\n```"),
     ],
 )
 def test_each_thing_stands_in_its_place(shipped, source, expected):
@@ -156,7 +156,8 @@ def test_each_thing_stands_in_its_place(shipped, source, expected):
 
 
 def test_a_phrase_beyond_the_model_is_left_as_it_is(shipped, caplog):
-    assert translate(shipped, ["Viele Grüße,\nAnna", "Bis bald,"]) == ["Viele Grüße,\nAnna", "See you soon,"]
+    closing = "Mit freundlichen Grüßen,\nAnna"
+    assert translate(shipped, [closing, "Bis bald,"]) == [closing, "See you soon,"]
     assert "Text 1 has a phrase that the model cannot translate" in caplog.text
 
 
