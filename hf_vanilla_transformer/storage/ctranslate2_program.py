@@ -12,17 +12,17 @@ import sys
 from collections.abc import Iterable
 from itertools import zip_longest
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import ctranslate2
 
 from ..errors import UserError
+from ..fields import language_pair, source_style
 from ..text.cleaning import clean, require_list
 from ..text.layer import TextTranslator
-from ..text.locales import LanguagePair
 from ..text.plain_tokenizer import PlainTokenizer
 from ..text.stand_ins import Hypothesis
-from ..text.style import SourceStyle
 from ..text.words import for_targets
 
 SMALL_MODEL_BYTES = 64 * 2**20
@@ -40,6 +40,8 @@ def open_tokenizer(folder: Path) -> Any:
 class ExportedModel:
     def __init__(self, folder: Path, device: str = "cpu", device_index: int = 0) -> None:
         self.settings = json.loads((folder / "translate.json").read_text(encoding="utf-8"))
+        recorded = ("languages", "column_names", "source_style", "text_pairs")
+        self.config = SimpleNamespace(**{name: self.settings.get(name) for name in recorded})
         # A small model's products take less time than handing them to threads does. So each thread gets its own batch.
         cores = int(os.environ.get("OMP_NUM_THREADS") or min(8, os.cpu_count() or 1))
         is_small = (folder / "model.bin").stat().st_size < SMALL_MODEL_BYTES
@@ -53,14 +55,12 @@ class ExportedModel:
     def text_translator(
         self, split: bool | None = None, bare: bool = False, to: str | None = None, **options: Any
     ) -> TextTranslator:
-        saved, (source, target) = self.settings["source_style"], self.settings["languages"] or (None, None)
-        style = SourceStyle.from_saved(saved) if saved else None
         return TextTranslator(
             tokenizer=self.tokenizer,
             engine=ExportEngine(self, options),
             token_limit=self.settings["token_limit"],
-            style=style,
-            languages=LanguagePair(source, target, style.separators if style else {}),
+            style=source_style(self.config),
+            languages=language_pair(self.config),
             split=split,
             bare=bare,
             to=to,

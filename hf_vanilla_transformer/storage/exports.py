@@ -3,7 +3,6 @@
 import math
 import os
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Self
 
 from ..errors import UserError, import_extra, option
@@ -35,10 +34,7 @@ class LoadedExport:
                 raise UserError(f"CTranslate2 fails on {device}: {error}. Leave out {option('device')}.") from error
         if not math.isfinite(sum(trial.log_probs)):
             raise UserError(f"The export in {name} has NaN or infinite weights. Export the model again.")
-        self.model, self.tokenizer = self.exported.engine, self.exported.tokenizer
-        saved = self.exported.settings
-        fields = ("languages", "column_names", "source_style", "text_pairs")
-        self.config = SimpleNamespace(**{name: saved.get(name) for name in fields})
+        self.model, self.tokenizer, self.config = self.exported.engine, self.exported.tokenizer, self.exported.config
 
     @classmethod
     def find(cls, source: object, device: str | None) -> Self | None:

@@ -66,7 +66,7 @@ class Direction:
     ) -> SourceStyle:
         """earlier: that of the model to fine-tune, which keeps what it knew."""
         lengths = pc.utf8_length(self.training.examples.table.column(0)).to_numpy()
-        sources = [source for source, _ in self._sample(LEXICON_ROWS)] if self.style.prose else []
+        sources = [source for source, _ in self._lexicon_sample] if self.style.prose else []
         learnt = learnt_words(sources, Words(loaded.tokenizer), LEAST_ROWS)
         style = replace(
             self.style,
@@ -80,10 +80,14 @@ class Direction:
         return replace(style, added_tokens=added_tags(loaded.tokenizer), tag=self.tag)
 
     def varied_pairs(self, loaded: LoadedModel, style: SourceStyle) -> VariedPairs:
-        sample, split = self._sample(LEXICON_ROWS), self.training
+        sample, split = self._lexicon_sample, self.training
         variation = Variation(sample, Lexicon.of(sample), style, Words(loaded.tokenizer), len(split.rows))
         tokenizers = loaded.tokenizer, loaded.target_tokenizer
         return VariedPairs(split.examples.table, variation, *tokenizers, token_limit(loaded.config))
+
+    @cached_property
+    def _lexicon_sample(self) -> list[tuple[str, str]]:
+        return self._sample(LEXICON_ROWS)
 
     def _sample(self, rows: int) -> list[tuple[str, str]]:
         opening = f"{self.tag} " if self.tag else ""
