@@ -46,6 +46,13 @@ def _seed_and_one_thread():
     torch.set_num_threads(1)  # CTranslate2 shares PyTorch's thread pool, and resizes it.
 
 
+@pytest.fixture
+def two_threads():
+    if not torch.backends.openmp.is_available():
+        pytest.skip("Only OpenMP has a setting for each thread.")
+    torch.set_num_threads(2)
+
+
 @pytest.fixture(scope="session")
 def pairs():
     """English and Korean number words. The trained models have seen only the first 2,000."""

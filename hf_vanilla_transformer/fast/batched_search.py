@@ -17,7 +17,7 @@ from ..model.generation import HEAD_MASKS, STOCK_DEFAULTS, GenerationSettings
 from ..model.translator import VanillaTransformerForConditionalGeneration
 from .beams import BatchedBeamSearch, Scorer
 from .cached_scorer import CachedScorer
-from .known_modules import decoder_is_stock, encoder_is_stock
+from .known_modules import decoder_is_stock, is_stock_on_cpu
 from .processors import PROCESSOR_SETTINGS, RAISING_SETTINGS, Endings, Processed, end_ids
 from .scorer import Ensemble, ModelScorer, Sampled, Sampling
 from .threads import search_in_batches
@@ -68,8 +68,7 @@ def search_all(
 def _suits_threads(models: Sequence[PreTrainedModel], settings: GenerationSettings) -> bool:
     """A user's own code may count on one call at a time."""
     runs_own_code = any(map(settings.get, ("logits_processor", "prefix_allowed_tokens_fn", "stopping_criteria")))
-    are_stock = (each.device.type == "cpu" and encoder_is_stock(each) and decoder_is_stock(each) for each in models)
-    return not (runs_own_code or settings.get("compile")) and all(are_stock)
+    return not (runs_own_code or settings.get("compile")) and all(map(is_stock_on_cpu, models))
 
 
 def _search(

@@ -63,10 +63,13 @@ def decoder_is_stock(model: Any) -> bool:
     )
 
 
-def encoder_is_stock(model: Any) -> bool:
-    encoder, heads = model.get_encoder(), model.config.num_attention_heads
-    return is_stock(encoder, encoder_decoder.VanillaEncoder) and _children_are_stock(
-        encoder, encoder_decoder.CheckpointedEncoderLayer, heads
+def is_stock_on_cpu(model: Any) -> bool:
+    """Such a translator runs nobody else's code, so several threads may run it at once."""
+    return (
+        model.device.type == "cpu"
+        and decoder_is_stock(model)
+        and is_stock(encoder := model.get_encoder(), encoder_decoder.VanillaEncoder)
+        and _children_are_stock(encoder, encoder_decoder.CheckpointedEncoderLayer, model.config.num_attention_heads)
     )
 
 

@@ -18,7 +18,10 @@ from ..data.batches import Encoded
 from ..errors import UserError, option
 from ..fast.chunked_loss import chunked_cross_entropy
 from ..fast.decoding_step import explaining_compiler_errors
+from ..fast.dropout import GENERATOR
 from ..fast.kernels import in_few_shapes
+from ..fast.known_modules import is_stock_on_cpu
+from ..fast.threads import LEAST_TOKENS, Workers
 from ..fields import token_limit
 from ..model.checks import check_ids
 from ..model.configuration import VanillaTransformerConfig
@@ -28,7 +31,9 @@ from ..storage.loaded_model import LoadedModel
 from .optimizers import new_optimizer
 from .settings import Settings
 
-Batch = dict[str, Tensor]
+WIDEST_ON_THREADS = 256  # A wider model's products keep all threads busy, and its gradients are too large to copy.
+
+Batch = dict[str, Any]
 
 
 @contextmanager
@@ -63,6 +68,14 @@ def loss_options(config: VanillaTransformerConfig) -> dict[str, Any]:
     return {"loss_only": True, "right_padded": True} if config.decoder_layers else {}
 
 
+def _suits_threads(model: Any, settings: Settings) -> bool:
+    """Only `FastDropout` has a generator for each thread, so nothing else may draw random numbers."""
+    config = model.config
+    if settings.compile or settings.adversarial_norm or config.attention_dropout:
+        return False
+    return config.d_model <= WIDEST_ON_THREADS and is_stock_on_cpu(model)
+
+
 class Learner:
     """The model with its optimiser."""
 
@@ -78,27 +91,25 @@ class Learner:
         if settings.compile:
             self.forward = explaining_compiler_errors()(torch.compile(self.model, dynamic=True))
         self.optimizer = new_optimizer(loaded, settings)
+        self.weights = [weight for weight in loaded.model.parameters() if weight.requires_grad]
+        on_threads = accelerator.num_processes == 1 and _suits_threads(loaded.model, settings)
+        self.workers = Workers(min(settings.batch_tokens, settings.pass_tokens) // LEAST_TOKENS if on_threads else 1)
 
     def step(self, done: int, data: Encoded, rows: np.ndarray) -> Tensor:
         """Learns from these rows, after `done` earlier steps, and returns their mean loss, still on its device."""
         settings, accelerator = self.settings, self.accelerator
-        # The rows are dealt out to the processes, and within one to as many forward passes as its memory needs.
+        # The rows are dealt out to processes or threads, and to as many forward passes as a process's memory needs.
         processes, tokens = accelerator.num_processes, min(settings.batch_tokens, 2 * data.padded_size(rows))
-        shares = processes * math.ceil(tokens / processes / settings.pass_tokens)
+        shares = processes * self.workers.count * math.ceil(tokens / processes / settings.pass_tokens)
         own_shares = range(accelerator.process_index, shares, processes)
         batches = [self._batch(data, rows[share::shares]) for share in own_shares]
-        label_count = accelerator.reduce(sum((batch["labels"] != IGNORED).sum() for batch in batches), "sum")
+        seeds = [int(np.random.SeedSequence([settings.seed, done, share]).generate_state(1)[0]) for share in own_shares]
 
-        shared: dict[str, Any] = {"num_items_in_batch": label_count} | (
-            {"alpha": settings.r_drop_at(done + 1)} if settings.r_drop else {}
-        )
-        loss = torch.zeros((), device=accelerator.device)
-        learn = self._backward_adversarially if settings.adversarial_norm else self._backward
-        for share, batch in zip(own_shares, batches, strict=True):
-            torch.manual_seed(np.random.SeedSequence([settings.seed, done, share]).generate_state(1)[0])
-            # The processes exchange their gradients once, after the last pass.
-            with nullcontext() if share == own_shares[-1] else accelerator.no_sync(self.model):
-                loss += learn(batch | shared)
+        label_count = accelerator.reduce(sum((batch["labels"] != IGNORED).sum() for batch in batches), "sum")
+        alpha = {"alpha": settings.r_drop_at(done + 1)} if settings.r_drop else {}
+        batches = [batch | alpha | {"num_items_in_batch": label_count} for batch in batches]
+        learn = self._learn_in_turn if self.workers.count == 1 else self._learn_side_by_side
+        loss = sum(learn([*zip(batches, seeds, strict=True)]))
 
         for group in self.optimizer.param_groups:
             group["lr"] = settings.rate_at(done + 1) * group["pace"]
@@ -117,10 +128,33 @@ class Learner:
         # On MPS, a copy that does not block may read the batch after it has been freed.
         return send_to_device(batch, self.accelerator.device, non_blocking=self.is_cuda)
 
-    def _backward(self, batch: Batch) -> Tensor:
-        """Adds this batch's gradients, and returns its share of the step's loss."""
+    def _learn_in_turn(self, passes: list[tuple[Batch, int]]) -> Iterator[Tensor]:
+        """Adds the gradients of each batch, with dropout from its seed, and yields its share of the step's loss."""
+        for number, (batch, seed) in enumerate(passes, 1):
+            torch.manual_seed(seed)
+            # The processes exchange their gradients once, after the last pass.
+            with nullcontext() if number == len(passes) else self.accelerator.no_sync(self.model):
+                yield self._backward_adversarially(batch) if self.settings.adversarial_norm else self._backward(batch)
+
+    def _learn_side_by_side(self, passes: list[tuple[Batch, int]]) -> Iterator[Tensor]:
+        """The same on threads. The gradients are added in the batches' order, so the sum is always rounded alike."""
+
+        def work(batch_and_seed: tuple[Batch, int]) -> tuple[Tensor, tuple[Tensor, ...]]:
+            GENERATOR.set(torch.Generator().manual_seed(batch_and_seed[1]))
+            loss = self._loss(batch_and_seed[0])
+            return loss.detach(), torch.autograd.grad(loss, self.weights)
+
+        for loss, gradients in self.workers.map(work, passes):
+            for weight, gradient in zip(self.weights, gradients, strict=True):
+                weight.grad = gradient.contiguous() if weight.grad is None else weight.grad.add_(gradient)
+            yield loss
+
+    def _loss(self, batch: Batch) -> Tensor:
         with torch.autocast(self.accelerator.device.type, torch.bfloat16, enabled=self.settings.precision == "bf16"):
-            loss = self.forward(**batch, **loss_options(self.config)).loss
+            return self.forward(**batch, **loss_options(self.config)).loss
+
+    def _backward(self, batch: Batch) -> Tensor:
+        loss = self._loss(batch)
         self.accelerator.backward(loss * self.accelerator.num_processes)  # The exchange takes a mean, not the sum.
         return loss.detach()
 

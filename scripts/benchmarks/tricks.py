@@ -11,6 +11,7 @@ from hf_vanilla_transformer import load, translate
 from hf_vanilla_transformer.fast import batched_search, beams, decoding_step, dropout, kernels, threads
 from hf_vanilla_transformer.model.decoding import generate_all
 from hf_vanilla_transformer.model.losses import projected_cross_entropy
+from hf_vanilla_transformer.training import step
 
 from .measuring import TRANSLATOR, Setup, print_table, timed
 from .trainers import Run
@@ -25,6 +26,7 @@ def in_training(setup: Setup) -> None:
         removals: Removals = {
             "Chunked loss": patch.object(type(run.loaded.model), "projected_loss", projected_cross_entropy),
             "FastDropout": patch.object(dropout, "is_plain_cpu", lambda tensor: False),
+            "A pass for each thread": patch.object(step, "_suits_threads", lambda *args: False),
         }
         if precision != "fp32":
             removals["Equation 1 as written"] = patch.object(kernels, "_fused_is_slow", lambda keys: False)
@@ -39,7 +41,7 @@ def in_search(setup: Setup) -> None:
             batched_search, "search_all", lambda *args, **_: generate_all(*args)
         ),
         "The flat step, against modules": patch.object(batched_search, "decoder_is_stock", lambda model: False),
-        "A batch for each thread": patch.object(threads, "worker_count", lambda rows: 1),
+        "A batch for each thread": patch.object(threads, "LEAST_ROWS", 10**9),
         "One tensor for the logits": patch.object(decoding_step, "_product", lambda *args, out=None: product(*args)),
         "top_k by groups": patch.object(beams, "top_k", torch.topk),
     }

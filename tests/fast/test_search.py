@@ -221,15 +221,6 @@ def test_batch_size_and_order_change_nothing(trained, sources):
     assert searched(trained.model, sources[::-1], 7, num_beams=4) == expected[::-1]
 
 
-@pytest.fixture
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
-
-
-@pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="Only OpenMP has a setting for each thread.")
 def test_threads_share_the_batch_and_leave_no_trace(trained, sources, two_threads, monkeypatch):
     expected, calls, one_batch = searched(trained.model, sources, num_beams=4), [], batched_search._search
 

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 import torch
 
-from hf_vanilla_transformer import VanillaTransformerConfig, load
+from hf_vanilla_transformer import VanillaTransformerConfig, VanillaTransformerForConditionalGeneration, load
 from hf_vanilla_transformer.data.batches import TokenBatches, encode_labelled, encode_pairs
 from hf_vanilla_transformer.fast.kernels import fast_kernels
 from hf_vanilla_transformer.training.recipe import Recipe
+from hf_vanilla_transformer.training.settings import Settings
 from hf_vanilla_transformer.training.step import Learner, own_accelerator
 from hf_vanilla_transformer.training.translation import Translation
 
@@ -86,9 +87,15 @@ def step_by_hand(model, batch, adversarial_norm):
         model(inputs_embeds=tokens + push, **batch).loss.backward()
 
 
-@pytest.mark.parametrize(("task", "norm"), [("translation", 0), ("translation", 2), ("classification", 2)])
-def test_our_steps_equal_plain_ones_however_they_divide_a_batch(request, pairs, task, norm):
+@pytest.mark.parametrize(
+    ("task", "norm", "workers"),
+    [("translation", 0, 1), ("translation", 0, 2), ("translation", 2, 1), ("classification", 2, 1)],
+)
+def test_our_steps_equal_plain_ones_however_they_divide_a_batch(request, monkeypatch, pairs, task, norm, workers):
     folder = request.getfixturevalue("translator_folder" if task == "translation" else "classifier_folder")
+    if workers > 1:
+        request.getfixturevalue("two_threads")
+        monkeypatch.setattr("hf_vanilla_transformer.training.step.LEAST_TOKENS", 1)
     ours, plain = load(folder, device="cpu"), load(folder, device="cpu").model.train()
     for model in ours.model, plain:  # In fp32, Adam blows rounding errors up to the size of the tolerance.
         model.double()
@@ -104,6 +111,7 @@ def test_our_steps_equal_plain_ones_however_they_divide_a_batch(request, pairs, 
     settings = dataclasses.replace(settings, pass_tokens=6)
     with own_accelerator(CPU) as accelerator, fast_kernels(ours.model):
         learner = Learner(ours, settings, accelerator)
+        assert learner.workers.count == workers
         for done, (data, rows) in enumerate(batches.epoch(0)[:4]):
             learner.step(done, data, rows)
 
@@ -116,3 +124,27 @@ def test_our_steps_equal_plain_ones_however_they_divide_a_batch(request, pairs, 
     for (name, found), expected in zip(ours.model.named_parameters(), plain.parameters(), strict=True):
         if "k_proj.bias" not in name:  # Its true gradient is 0, and Adam blows rounding errors up to full steps.
             assert (found - expected).abs().mean() < 1e-6, name
+
+
+@pytest.mark.parametrize(
+    ("options", "workers"),
+    [({}, 2), ({"r_drop": 3.0, "precision": "bf16"}, 2), ({"config": {"attention_dropout": 0.1}}, 1)],
+    ids=str,
+)
+def test_threads_draw_the_dropout_that_passes_in_turn_would(tokenizer, pairs, two_threads, options, workers):
+    fields = dict(d_model=16, d_ff=16, encoder_layers=1, decoder_layers=1, dropout=0.3) | options.get("config", {})
+    config = VanillaTransformerConfig(vocab_size=len(tokenizer), num_attention_heads=2, **fields)
+    model = VanillaTransformerForConditionalGeneration(config)
+    table = pa.table(dict(zip(("source", "target"), zip(*pairs[:60], strict=True), strict=True)))
+    encoded = encode_pairs(table, np.arange(60), tokenizer, tokenizer, 99)
+    # At so low a learning rate, every step starts from the same weights.
+    settings = Settings(max_steps=1, learning_rate=1e-60, batch_tokens=512, pass_tokens=512, **options)
+    with own_accelerator(CPU) as accelerator, fast_kernels(model):
+        learner = Learner(SimpleNamespace(model=model, config=config), settings, accelerator)
+        assert learner.workers.count == workers
+        first, second, again = (float(learner.step(done, encoded, encoded.rows)) for done in (0, 1, 0))
+        assert first == again != second
+        torch.set_num_threads(1)
+        settings = dataclasses.replace(settings, pass_tokens=512 // workers)
+        in_turn = Learner(SimpleNamespace(model=model, config=config), settings, accelerator)
+        assert float(in_turn.step(0, encoded, encoded.rows)) == pytest.approx(first, rel=1e-5)
