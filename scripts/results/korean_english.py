@@ -19,13 +19,14 @@ Pairs = list[tuple[str, str]]  # Korean first.
 SAMPLES = Path(hf_vanilla_transformer.__file__).with_name("samples")
 # A language model's Korean for 29,500 of Tatoeba's English sentences, each after the start of that sentence's SHA-256.
 MODEL_TRANSLATED = Path(__file__).with_name("model_translated.tsv.gz")
-FIRST_TRANSLATED = 17_500  # The others have rarer words, and join in the last phase.
+FIRST_TRANSLATED = 17_500  # The others have rarer words, and join in the third phase.
 # By a language model too: sentences on a textbook's topics, and the phrases that people try first and no corpus has.
 MODEL_WRITTEN, PHRASES = (Path(__file__).with_name(name) for name in ("model_written.tsv.gz", "phrases.csv"))
 TATOEBA, NAMED = (
     Columns(source_column=2, target_column=1, header=False),
     Columns(source_column="ko", target_column="en"),
 )
+PHASES = "-mixed", "-everyday", "-wider", ""
 TEST_SEED, VALIDATION_SEED = 1, 2
 MOST_WORDS = 9  # In a pair that is not everyday speech. Longer ones cost more time than they teach.
 SETTINGS = {"optimizer": "muon", "weight_decay": 0.1, "batch_tokens": 2048, "precision": "fp32", "resume": True}
@@ -62,7 +63,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs"))
     arguments = parser.parse_args()
     data = arguments.data
-    first, second, last = (arguments.out / f"korean-english{phase}" for phase in ("-mixed", "-everyday", ""))
+    first, second, third, last = (arguments.out / f"korean-english{phase}" for phase in PHASES)
 
     def corpora(*names: str) -> Pairs:
         return [pair for name in names for pair in read(data / "korean_english" / f"{name}.tsv.gz")]
@@ -84,7 +85,9 @@ def main() -> None:
     phrases = without(read(PHRASES), [pair for pairs in tests.values() for pair in pairs])
     phrases += [(korean.rstrip(".!"), english.rstrip(".!")) for korean, english in phrases if korean[-1] in ".!"]
     wider = without([*everyday, *translated, *read(MODEL_WRITTEN)], held_out) + 5 * phrases
-    train("translation", wider, last, init_from=second, epochs=6, learning_rate=0.003, piece_sharing=True, **both)
+    train("translation", wider, third, init_from=second, epochs=6, learning_rate=0.003, piece_sharing=True, **both)
+    natural = wider + 2 * without(tatoeba, held_out)  # People's own Korean counts three times.
+    train("translation", natural, last, init_from=third, epochs=3, learning_rate=0.002, piece_sharing=True, **both)
     for name, pairs in tests.items():
         print(f"{name}, {len(pairs)} pairs, into English:", describe(evaluate(last, pairs)))
         print(f"{name}, into Korean:", describe(evaluate(last, [pair[::-1] for pair in pairs])))
