@@ -48,7 +48,7 @@ class Run:
             self._begin()
         started = time.monotonic() - record.seconds
         bar = progress_bar(record.step, settings.last_step)
-        forecast = Forecast(record.step, self.task.validation_tokens(self.batches.data))
+        forecast = Forecast(settings, self.task.validation_tokens(self.batches.data))
         reports = reporting(settings.report_to if accelerator.is_main_process else None, self.folder.path, record.step)
 
         model, losses = self.loaded.model, []
@@ -62,7 +62,7 @@ class Run:
                     log(f"The last {settings.patience} validations were no better. Cooling down to step {bar.total:,}.")
                 losses.append(learner.step(record.step, *self._rows_at(record.step)))
                 record.step += 1
-                forecast.note_step(settings)
+                forecast.note_step(settings, record.step)
                 is_last, is_interrupted = record.step == settings.last_step, ctrl_c.is_set()
                 validates = is_last or record.step % settings.validation_steps == 0
                 saves = is_last or is_interrupted or record.step % settings.save_steps == 0

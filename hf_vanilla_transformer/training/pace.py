@@ -16,7 +16,7 @@ from .progress import log
 from .settings import Settings
 from .step import Learner
 
-TIMED_SECONDS, LEAST_STEPS, MOST_STEPS = 5, 3, 60
+TIMED_SECONDS, LEAST_STEPS, MOST_STEPS = 5, 4, 60
 LAST_VALIDATIONS = 8  # The last steps of a run take about as long as this many.
 
 
@@ -26,23 +26,31 @@ def expected_seconds(settings: Settings, done: int, pace: float, validation_toke
     return pace * (settings.work(done, settings.last_step) + validations * validation_tokens / settings.batch_tokens)
 
 
-def _pace_of(ends: list[float]) -> float:
-    """The first steps are slow, as PyTorch prepares its kernels."""
-    return statistics.median(later - earlier for earlier, later in pairwise(ends[(len(ends) - 1) // 2 :]))
+class StepTimer:
+    """Times steps until they have taken so many seconds, or there are so many."""
+
+    def __init__(self, seconds: float, most_steps: float) -> None:
+        self.seconds, self.most_steps, self.ends = seconds, most_steps, [time.monotonic()]
+
+    def pace_after_step(self) -> float | None:
+        """None while it is too soon to tell. The first steps are slow, as PyTorch prepares its kernels."""
+        self.ends.append(time.monotonic())
+        ends, steps = self.ends, len(self.ends) - 1
+        if steps < self.most_steps and (steps < LEAST_STEPS or ends[-1] - ends[1] <= self.seconds):
+            return None
+        return statistics.median(later - earlier for earlier, later in pairwise(ends[steps // 2 :]))
 
 
 def measure_pace(loaded: LoadedModel, encoded: Encoded, settings: Settings, accelerator: Accelerator) -> float:
     """Times a few steps of a copy of the model. Every process gets the first one's figure."""
-    trial, ends = replace(loaded, model=copy.deepcopy(loaded.model)), [time.monotonic()]
+    trial = replace(loaded, model=copy.deepcopy(loaded.model))
     learner = Learner(trial, replace(settings, r_drop=0.0, learning_rate=1e-6, max_steps=1), accelerator)
-    most_seconds = min(TIMED_SECONDS, 3 * (settings.minutes or 0))
     batches = TokenBatches(encoded, settings.batch_tokens, settings.seed)
+    timer = StepTimer(min(TIMED_SECONDS, 3 * (settings.minutes or 0)), MOST_STEPS)
     with fast_kernels(trial.model), only_causal_masks(trial.model):
         for step in count():
             float(learner.step(0, *batches.at(step)))  # Reading the loss waits for a GPU.
-            ends.append(time.monotonic())
-            is_enough = step >= MOST_STEPS or (step >= LEAST_STEPS and ends[-1] - ends[1] > most_seconds)
-            if pace := broadcast_object_list([is_enough and _pace_of(ends)])[0]:
+            if pace := broadcast_object_list([timer.pace_after_step()])[0]:
                 break
     return pace
 
@@ -50,19 +58,14 @@ def measure_pace(loaded: LoadedModel, encoded: Encoded, settings: Settings, acce
 class Forecast:
     """Says once, after the first steps, how long the rest will take."""
 
-    def __init__(self, done: int, validation_tokens: int) -> None:
-        self.done, self.validation_tokens, self.ends = done, validation_tokens, [time.monotonic()]
+    def __init__(self, settings: Settings, validation_tokens: int) -> None:
+        self.validation_tokens = validation_tokens
+        self.timer: StepTimer | None = StepTimer(TIMED_SECONDS, min(MOST_STEPS, settings.last_step / 4))
 
-    def note_step(self, settings: Settings) -> None:
-        if not self.ends:
-            return
-        self.ends.append(time.monotonic())
-        steps, self.done = len(self.ends) - 1, self.done + 1
-        is_timed = steps >= LEAST_STEPS and self.ends[-1] - self.ends[0] > TIMED_SECONDS
-        if is_timed or steps >= min(MOST_STEPS, settings.last_step / 4):
-            pace = _pace_of(self.ends) / settings.work(self.done - 1, self.done)
-            log(f"This will take {_about(expected_seconds(settings, self.done, pace, self.validation_tokens))}.")
-            self.ends = []
+    def note_step(self, settings: Settings, done: int) -> None:
+        if self.timer and (seconds := self.timer.pace_after_step()) is not None:
+            pace, self.timer = seconds / settings.work(done - 1, done), None
+            log(f"This will take {_about(expected_seconds(settings, done, pace, self.validation_tokens))}.")
 
 
 def _about(seconds: float) -> str:
