@@ -29,7 +29,8 @@ NOISE = {"subword_dropout": 0.05, "token_dropout": 0.05}
 REGULARISERS = {0: {}, 15: NOISE, 30: NOISE | {"dropout": 0.15}}
 THOROUGH = NOISE | {"dropout": 0.2, "r_drop": 3.0}  # In a shorter run, more steps are worth more than R-Drop.
 TWO_WAY_EPOCHS, TWO_WAY_SHARE = 30, 0.5
-THOROUGH_STEPS = 9000
+THOROUGH_STEPS = 12_000
+SMALL_CORPUS_STEPS = 5500  # Its batches are small and quick, and a quarter of them go backwards.
 # By the optimiser and piece sharing: the peak learning rate, and the least batch that gets all of it.
 RATES = {
     ("adam", False): (3e-3, 2048),
@@ -172,7 +173,7 @@ class Recipe:
     def _two_way_steps(self, steps: int) -> int:
         if self.settings.both_directions:
             return steps
-        helps = self.passes >= TWO_WAY_EPOCHS and self.is_prose and not self.fine_tunes
+        helps = self.is_small and self.passes >= TWO_WAY_EPOCHS  # With more pairs, the steps are better spent forwards.
         return round(TWO_WAY_SHARE * steps) if helps else 0
 
     def _epochs(self, steps_per_epoch: int) -> int:
@@ -180,7 +181,7 @@ class Recipe:
             return min(20, max(2, round(PRETRAINED_STEPS / steps_per_epoch)))
         if self.is_thorough:
             return min(100, max(8, round(THOROUGH_STEPS / steps_per_epoch)))
-        fewest, most = self.task.usual_steps
+        fewest, most = (SMALL_CORPUS_STEPS,) * 2 if self.is_small else self.task.usual_steps
         return min(100, max(4, round(min(most, max(fewest, 15 * steps_per_epoch)) / steps_per_epoch)))
 
     def _warmup_steps(self, steps: int) -> int:
