@@ -17,9 +17,10 @@ from ..model.generation import HEAD_MASKS, STOCK_DEFAULTS, GenerationSettings
 from ..model.translator import VanillaTransformerForConditionalGeneration
 from .beams import BatchedBeamSearch, Scorer
 from .cached_scorer import CachedScorer
-from .known_modules import decoder_is_stock, is_stock_on_cpu
+from .known_modules import decoder_is_stock
 from .processors import PROCESSOR_SETTINGS, RAISING_SETTINGS, Endings, Processed, end_ids
 from .scorer import Ensemble, ModelScorer, Sampled, Sampling
+from .stock import suits_threads
 from .threads import search_in_batches
 
 SEARCH_SETTINGS = PROCESSOR_SETTINGS | {
@@ -27,6 +28,7 @@ SEARCH_SETTINGS = PROCESSOR_SETTINGS | {
     *("num_return_sequences", "early_stopping", "compile", *HEAD_MASKS),
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id", "transformers_version"),
 }
+ON_ONE_THREAD = "logits_processor", "prefix_allowed_tokens_fn", "stopping_criteria", "compile"
 # Any other setting must have the value at which it does nothing.
 NEUTRAL = STOCK_DEFAULTS | dict.fromkeys(("output_attentions", "output_hidden_states", "output_logits"), False)
 
@@ -58,17 +60,11 @@ def search_all(
         return [[each[row][0] for each in rounds] for row in range(len(ids))]
 
     # Sampling counts how often a sentence has come before, so it takes its batches in order.
-    on_threads = sampling is None and _suits_threads(models, settings)
+    on_threads = sampling is None and not any(map(settings.get, ON_ONE_THREAD)) and all(map(suits_threads, models))
     with ExitStack() as stack:
         for each in models:
             stack.enter_context(without_dropout(each))
         return search_in_batches(search, sources, batch_size, model.config.pad_token_id, model.device, on_threads)
-
-
-def _suits_threads(models: Sequence[PreTrainedModel], settings: GenerationSettings) -> bool:
-    """A user's own code may count on one call at a time."""
-    runs_own_code = any(map(settings.get, ("logits_processor", "prefix_allowed_tokens_fn", "stopping_criteria")))
-    return not (runs_own_code or settings.get("compile")) and all(map(is_stock_on_cpu, models))
 
 
 def _search(

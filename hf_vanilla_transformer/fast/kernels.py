@@ -11,7 +11,8 @@ from ..model.encoder_decoder import CheckpointedDecoderLayer
 from ..paper.attention import MultiHeadAttention, scaled_dot_product_attention
 from ..paper.loss import IGNORED
 from .dropout import FastDropout, is_plain_cpu
-from .known_modules import DECODER_HASH, decoder_hash, is_stock
+from .known_modules import DECODER_HASH, decoder_hash
+from .stock import is_stock
 
 MULTIPLE = 8  # It suits a GPU's tensor cores, and leaves few shapes.
 

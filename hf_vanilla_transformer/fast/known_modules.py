@@ -17,10 +17,10 @@ from ..model.modeling import VanillaTransformerModel
 from ..model.translator import Translator
 from ..paper import attention, embeddings, layers, loss, masks
 from .dropout import FastDropout
+from .stock import is_stock
 
 DECODER_HASH = "04e5b747c3cb"
 LOSS_HASH = "e3405c43a852"
-METHODS = frozenset(("forward", "attend", "split_heads", "join_heads", "before", "after", "embed"))
 # The classes that the flat step knows, by a module's name in its parent.
 STOCK_CLASSES: dict[str, tuple[type, ...]] = {
     "embed_tokens": (nn.Embedding,),
@@ -37,17 +37,6 @@ STOCK_CLASSES: dict[str, tuple[type, ...]] = {
 }
 
 
-def is_stock(module: nn.Module, *classes: type) -> bool:
-    """Whether it is exactly of one of these classes, with no hook and no method of its own."""
-    own, shared = vars(module), vars(nn.modules.module)  # PyTorch has no public way to list hooks.
-    return (
-        type(module) in classes
-        and not (own.get("_forward_hooks", True) or own.get("_forward_pre_hooks", True))
-        and not (shared.get("_global_forward_hooks") or shared.get("_global_forward_pre_hooks"))
-        and own.keys().isdisjoint(METHODS)
-    )
-
-
 def decoder_is_stock(model: Any) -> bool:
     """The encoder may be anything, because it is always called."""
     return (
@@ -55,21 +44,9 @@ def decoder_is_stock(model: Any) -> bool:
         and is_stock(model.model, VanillaTransformerModel)
         and is_stock(model.model.decoder, encoder_decoder.VanillaDecoder)
         and is_stock(model.lm_head, nn.Linear)
-        and _children_are_stock(
-            model.model.decoder, encoder_decoder.CheckpointedDecoderLayer, model.config.num_attention_heads
-        )
+        and _children_are_stock(model.model.decoder, model.config.num_attention_heads)
         and not torch.is_autocast_enabled(model.lm_head.weight.device.type)
         and decoder_hash() == DECODER_HASH
-    )
-
-
-def is_stock_on_cpu(model: Any) -> bool:
-    """Such a translator runs nobody else's code, so several threads may run it at once."""
-    return (
-        model.device.type == "cpu"
-        and decoder_is_stock(model)
-        and is_stock(encoder := model.get_encoder(), encoder_decoder.VanillaEncoder)
-        and _children_are_stock(encoder, encoder_decoder.CheckpointedEncoderLayer, model.config.num_attention_heads)
     )
 
 
@@ -84,11 +61,11 @@ def loss_is_stock(projection: nn.Module) -> bool:
     return is_stock(projection, nn.Linear) and loss_hash() == LOSS_HASH
 
 
-def _children_are_stock(parent: nn.Module, layer: type, heads: int) -> bool:
+def _children_are_stock(parent: nn.Module, heads: int) -> bool:
     return all(
-        is_stock(module, *STOCK_CLASSES.get(name, (layer,)))
+        is_stock(module, *STOCK_CLASSES.get(name, (encoder_decoder.CheckpointedDecoderLayer,)))
         and vars(module).get("num_heads", heads) == heads
-        and _children_are_stock(module, layer, heads)
+        and _children_are_stock(module, heads)
         for name, module in parent.named_children()
     )
 

@@ -10,9 +10,13 @@ import torch
 from torch import Tensor
 
 from ..batching import MOST_BATCH_TOKENS, Batch, Outputs, Sources, padded_batches
+from .stock import suits_threads
 
-# For each worker, in search and in training. With fewer, too much is Python, which runs on one thread at a time.
+# For each worker, in search and elsewhere. With fewer, too much is Python, which runs on one thread at a time.
 LEAST_ROWS, LEAST_TOKENS = 32, 256
+WIDEST_SMALL_MODEL = 256
+ENCODED_ROWS = 128
+WIDE_MODEL_TOKENS = 1024  # To encode at once on a CPU. More have more padding, and fall out of the cache.
 
 
 class Workers:
@@ -32,6 +36,13 @@ class Workers:
             yield from self.pool.map(work, items)
         finally:
             torch.set_num_threads(self.threads)  # A worker's setting is also the default of every later thread.
+
+    def map_once(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """No thread is left running, not even after an error or Ctrl-C."""
+        try:
+            return [*self.map(work, items)]
+        finally:
+            self.pool.shutdown(cancel_futures=True)
 
     def _take_share(self) -> None:
         torch.get_num_threads()  # A thread's first call takes the default, and would undo the next line.
@@ -55,6 +66,16 @@ def search_in_batches(
     at_once = min(batch_size, len(sources))
     workers = Workers(at_once // LEAST_ROWS if on_threads else 1)
     rows, tokens = math.ceil(at_once / workers.count), MOST_BATCH_TOKENS // workers.count
-    with workers.pool:
-        found = workers.map(work, padded_batches(sources, rows, pad_id, device, tokens))
-        return [outputs for _, outputs in sorted(chain.from_iterable(found))]
+    found = workers.map_once(work, padded_batches(sources, rows, pad_id, device, tokens))
+    return [outputs for _, outputs in sorted(chain.from_iterable(found))]
+
+
+def encode_in_batches(model: Any, encode: Callable[[list[int], Tensor, Tensor], None], sources: Sources) -> None:
+    """encode: takes a batch's indexes, ids and mask, runs this model's encoder, and stores the result."""
+    is_wide = model.device.type == "cpu" and model.config.d_model > WIDEST_SMALL_MODEL
+    tokens = WIDE_MODEL_TOKENS if is_wide else MOST_BATCH_TOKENS
+    at_once = min(tokens, sum(map(len, sources)))
+    workers = Workers(at_once // LEAST_TOKENS if suits_threads(model) else 1)
+    tokens = tokens if workers.count == 1 else at_once // workers.count
+    batches = padded_batches(sources, ENCODED_ROWS, model.config.pad_token_id, model.device, tokens)
+    workers.map_once(torch.inference_mode()(lambda batch: encode(*batch)), batches)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from ..batching import MOST_BATCH_TOKENS, Sources, padded_batches, segment_ids, without_dropout
+from ..batching import Sources, segment_ids, without_dropout
 from ..data.batches import fitted_ids
 from ..data.columns import Columns
 from ..data.inputs import (
@@ -26,6 +26,7 @@ from ..data.inputs import (
 )
 from ..data.selection import LABELLED, Text, clean_texts, texts_in
 from ..errors import UserError, option
+from ..fast.threads import encode_in_batches
 from ..fields import as_probabilities, is_fitted, label_names, token_limit
 from ..storage.answer_tables import is_table
 from ..storage.load import AnyModel, columns_for, load_to_answer, require_input_form
@@ -39,9 +40,6 @@ if TYPE_CHECKING:  # The paper's own model answers without the seconds that impo
     from ..storage.loaded_model import LoadedModel
 
 logger = logging.getLogger(__name__)
-
-CLASSIFIER_BATCH_SIZE = 128
-WIDE_MODEL_TOKENS = 1024  # Of a batch on a CPU. A larger one has more padding, and falls out of the cache.
 
 
 def classify(
@@ -156,14 +154,15 @@ def class_outputs(model: Classifier, sources: Sources, are_pairs: bool = False) 
         raise UserError('This model predicts numbers, not classes. Run it with pipeline("text-classification").')
     logits = torch.empty(len(sources), len(label_names(config)))
     familiarity = torch.empty(len(sources)) if is_fitted(config) else None
-    tokens = WIDE_MODEL_TOKENS if model.device.type == "cpu" and config.d_model > 256 else MOST_BATCH_TOKENS
-    batches = padded_batches(sources, CLASSIFIER_BATCH_SIZE, config.pad_token_id, model.device, tokens)
+
+    def encode(indexes: list[int], ids: Tensor, mask: Tensor) -> None:
+        output = model(ids, mask, token_type_ids=segment_ids(ids, config)) if are_pairs else model(ids, mask)
+        logits[indexes] = output.logits.float().cpu()
+        if familiarity is not None:
+            familiarity[indexes] = output.familiarity.cpu()
+
     with without_dropout(model):
-        for indexes, ids, mask in batches:
-            output = model(ids, mask, token_type_ids=segment_ids(ids, config)) if are_pairs else model(ids, mask)
-            logits[indexes] = output.logits.float().cpu()
-            if familiarity is not None:
-                familiarity[indexes] = output.familiarity.cpu()
+        encode_in_batches(model, encode, sources)
     return logits, familiarity
 
 

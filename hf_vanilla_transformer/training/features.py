@@ -8,28 +8,31 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from ..batching import Sources, padded_batches
+from ..batching import Sources
+from ..fast.threads import encode_in_batches
 from ..model.frozen import BUCKETS, Familiarity, layer_means, ngram_keys
 from ..storage.loaded_model import LoadedModel
 from ..text.tokenizer import LEAST_ROWS
 from .progress import progress_bar
 
-BATCH_SIZE, ROWS_AT_ONCE = 32, 2048
+ROWS_AT_ONCE = 2048
 MOST_DIRECTIONS, SAMPLE_ROWS = 1024, 4096
 
 
-@torch.no_grad()
 def encode(loaded: LoadedModel, sources: Sources) -> Tensor:
     """(rows, layers + 1, d_model), in half precision in a temporary file, since 80,000 rows take 0.8 GB even so."""
     model, config = loaded.model, loaded.config
     with tempfile.TemporaryFile() as file:
         shape = len(sources), config.encoder_layers + 1, config.d_model
         means = torch.from_numpy(np.memmap(file, np.float16, "w+", shape=shape))
+
+    def encode_batch(rows: list[int], ids: Tensor, mask: Tensor) -> None:
+        states = model(ids, mask, output_hidden_states=True, return_dict=True).hidden_states
+        means[rows] = layer_means(states, mask.bool()).half().cpu()
+        bar.update(int(mask.sum()))
+
     with progress_bar(0, sum(map(len, sources)), "token") as bar:
-        for rows, ids, mask in padded_batches(sources, BATCH_SIZE, config.pad_token_id, model.device):
-            states = model(ids, mask, output_hidden_states=True, return_dict=True).hidden_states
-            means[rows] = layer_means(states, mask.bool()).half().cpu()
-            bar.update(int(mask.sum()))
+        encode_in_batches(model, encode_batch, sources)
     return means
 
 

@@ -20,8 +20,8 @@ from ..fast.chunked_loss import chunked_cross_entropy
 from ..fast.decoding_step import explaining_compiler_errors
 from ..fast.dropout import GENERATOR
 from ..fast.kernels import in_few_shapes
-from ..fast.known_modules import is_stock_on_cpu
-from ..fast.threads import LEAST_TOKENS, Workers
+from ..fast.stock import suits_threads
+from ..fast.threads import LEAST_TOKENS, WIDEST_SMALL_MODEL, Workers
 from ..fields import token_limit
 from ..model.checks import check_ids
 from ..model.configuration import VanillaTransformerConfig
@@ -30,8 +30,6 @@ from ..paper.loss import IGNORED
 from ..storage.loaded_model import LoadedModel
 from .optimizers import new_optimizer
 from .settings import Settings
-
-WIDEST_ON_THREADS = 256  # A wider model's products keep all threads busy, and its gradients are too large to copy.
 
 Batch = dict[str, Any]
 
@@ -68,12 +66,12 @@ def loss_options(config: VanillaTransformerConfig) -> dict[str, Any]:
     return {"loss_only": True, "right_padded": True} if config.decoder_layers else {}
 
 
-def _suits_threads(model: Any, settings: Settings) -> bool:
-    """Only `FastDropout` has a generator for each thread, so nothing else may draw random numbers."""
+def _learns_on_threads(model: Any, settings: Settings) -> bool:
+    """A small translator with one plain pass a batch. Each thread holds its own copy of the gradients."""
     config = model.config
-    if settings.compile or settings.adversarial_norm or config.attention_dropout:
-        return False
-    return config.d_model <= WIDEST_ON_THREADS and is_stock_on_cpu(model)
+    is_plain = config.decoder_layers and not (settings.compile or settings.adversarial_norm)
+    is_repeatable = not config.attention_dropout  # Only `FastDropout` has a generator for each thread.
+    return is_plain and is_repeatable and config.d_model <= WIDEST_SMALL_MODEL and suits_threads(model)
 
 
 class Learner:
@@ -92,7 +90,7 @@ class Learner:
             self.forward = explaining_compiler_errors()(torch.compile(self.model, dynamic=True))
         self.optimizer = new_optimizer(loaded, settings)
         self.weights = [weight for weight in loaded.model.parameters() if weight.requires_grad]
-        on_threads = accelerator.num_processes == 1 and _suits_threads(loaded.model, settings)
+        on_threads = accelerator.num_processes == 1 and _learns_on_threads(loaded.model, settings)
         self.workers = Workers(min(settings.batch_tokens, settings.pass_tokens) // LEAST_TOKENS if on_threads else 1)
 
     def step(self, done: int, data: Encoded, rows: np.ndarray) -> Tensor:

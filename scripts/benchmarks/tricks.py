@@ -26,7 +26,7 @@ def in_training(setup: Setup) -> None:
         removals: Removals = {
             "Chunked loss": patch.object(type(run.loaded.model), "projected_loss", projected_cross_entropy),
             "FastDropout": patch.object(dropout, "is_plain_cpu", lambda tensor: False),
-            "A pass for each thread": patch.object(step, "_suits_threads", lambda *args: False),
+            "A pass for each thread": patch.object(step, "_learns_on_threads", lambda *args: False),
         }
         if precision != "fp32":
             removals["Equation 1 as written"] = patch.object(kernels, "_fused_is_slow", lambda keys: False)

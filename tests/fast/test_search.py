@@ -18,6 +18,7 @@ from hf_vanilla_transformer.fast import batched_search, decoding_step
 from hf_vanilla_transformer.fast.batched_search import search_all
 from hf_vanilla_transformer.fast.beams import BatchedBeamSearch, top_k
 from hf_vanilla_transformer.fast.scorer import Sampling
+from hf_vanilla_transformer.inference.classify import logits_of
 from hf_vanilla_transformer.model.decoding import generate_all
 from hf_vanilla_transformer.paper.search import beam_search, length_penalty
 
@@ -233,6 +234,20 @@ def test_threads_share_the_batch_and_leave_no_trace(trained, sources, two_thread
     assert sorted(calls) == [(False, 1, 26), (False, 1, 32), (False, 1, 32)]
     with ThreadPoolExecutor() as later:
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+
+
+@pytest.mark.parametrize("has_hook", [False, True])
+def test_a_classifier_gives_the_same_answers_on_threads(classifier_folder, pairs, two_threads, monkeypatch, has_hook):
+    loaded, texts, threads = load(classifier_folder, device="cpu"), [english for english, _ in pairs[:150]], set()
+    with torch.no_grad():
+        expected = loaded.model(**loaded.tokenizer(texts, padding=True, return_tensors="pt")).logits
+    if has_hook:
+        loaded.model.classifier.register_forward_hook(lambda *arguments: None)
+    forward = type(loaded.model).forward
+    noting = lambda *arguments: threads.add(threading.current_thread()) or forward(*arguments)  # noqa: E731
+    monkeypatch.setattr(type(loaded.model), "forward", noting)
+    torch.testing.assert_close(logits_of(loaded, texts)[0], expected, atol=1e-4, rtol=0)
+    assert (threading.main_thread() in threads) == has_hook
 
 
 def test_a_users_own_code_stays_on_the_calling_thread(two_threads):
