@@ -101,6 +101,7 @@ def _settings(loaded: LoadedModel, record: Record) -> dict[str, object]:
     decay = "inverse square root" if settings.recipe == "paper" else "linear"
     adam = f"Adam, β = {ADAM_BETAS}, ε = {ADAM_EPSILON:g}"
     stop = f"; cooled down early, with patience {settings.patience}" if record.step < settings.max_steps else ""
+    r_drop_start = settings.steps_before_r_drop + 1
     return {
         "Start": f"Preset {settings.preset}" if settings.preset else f"Fine-tuned from {record.init_from}",
         **({"Set in the config": describe_overrides(settings.config)} if settings.config else {}),
@@ -114,7 +115,7 @@ def _settings(loaded: LoadedModel, record: Record) -> dict[str, object]:
         "Batch": f"{settings.batch_tokens:,} tokens",
         "Optimiser": f"Muon for the layers' matrices; otherwise {adam}" if settings.optimizer == "muon" else adam,
         **({"Weight decay": f"{settings.weight_decay:g}"} if settings.weight_decay else {}),
-        **({"R-Drop": f"α = {settings.r_drop:g}, after a third of the steps"} if settings.r_drop else {}),
+        **({"R-Drop": f"α = {settings.r_drop:g}, from step {r_drop_start:,}"} if settings.r_drop else {}),
         "Learning rate": f"{settings.learning_rate:.3g} after {settings.warmup_steps:,} steps, then {decay} decay",
         "Dropout, label smoothing": f"{settings.dropout:g}, {settings.label_smoothing:g}",
         "Subword dropout, token dropout": f"{settings.subword_dropout:g}, {settings.token_dropout:g}",

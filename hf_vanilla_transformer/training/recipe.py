@@ -27,7 +27,7 @@ PAPER = {"preset": "base", "robust": False, **UNREGULARISED}
 # A translator of prose is held back more, the more often it will see each pair. A row holds from that many epochs on.
 NOISE = {"subword_dropout": 0.05, "token_dropout": 0.05}
 REGULARISERS = {0: {}, 15: NOISE, 30: NOISE | {"dropout": 0.15}}
-THOROUGH = NOISE | {"dropout": 0.2, "r_drop": 3.0}  # In a shorter run, more steps are worth more than R-Drop.
+THOROUGH = NOISE | {"dropout": 0.2, "r_drop": 3.0}  # In a default run, more steps are worth as much as R-Drop.
 TWO_WAY_EPOCHS, TWO_WAY_SHARE = 30, 0.5
 THOROUGH_STEPS = 12_000
 SMALL_CORPUS_STEPS = 5500  # Its batches are small and quick, and a quarter of them go backwards.
