@@ -75,7 +75,7 @@ def encode_in_batches(model: Any, encode: Callable[[list[int], Tensor, Tensor], 
     is_wide = model.device.type == "cpu" and model.config.d_model > WIDEST_SMALL_MODEL
     tokens = WIDE_MODEL_TOKENS if is_wide else MOST_BATCH_TOKENS
     at_once = min(tokens, sum(map(len, sources)))
-    workers = Workers(at_once // LEAST_TOKENS if suits_threads(model) else 1)
+    workers = Workers(at_once // LEAST_TOKENS if at_once >= 2 * LEAST_TOKENS and suits_threads(model) else 1)
     tokens = tokens if workers.count == 1 else at_once // workers.count
     batches = padded_batches(sources, ENCODED_ROWS, model.config.pad_token_id, model.device, tokens)
     workers.map_once(torch.inference_mode()(lambda batch: encode(*batch)), batches)

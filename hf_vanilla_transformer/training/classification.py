@@ -34,7 +34,6 @@ MOST_TEMPERATURE = 10
 
 class Classification(Task):
     kind = CLASSIFIER
-    usual_steps = 500, 2000
     least_warmup_steps = 0
     least_batch_tokens = 1024  # Many tokens bring only one label.
     quick_rows = 10_000
@@ -47,6 +46,9 @@ class Classification(Task):
     def defaults(self, on_gpu: bool) -> dict[str, Any]:
         regularisers = {"piece_sharing": True, "adversarial_norm": 3.0}
         return {"preset": "compact", "calibrates": True, "balance": self.classes.are_lopsided, **regularisers}
+
+    def usual_steps(self, steps_per_epoch: int) -> int:
+        return min(2000, max(500, 15 * steps_per_epoch))
 
     def new_tokenizer(self, settings: Settings) -> PreTrainedTokenizerBase:
         tokenizer = train_jamo_tokenizer(self.corpus.tokenizer_texts(), settings.vocab_size or 0)

@@ -14,13 +14,12 @@ from accelerate.utils import broadcast_object_list
 from ..data.batches import Encoded, TokenBatches
 from ..errors import UserError, option
 from ..evaluation.metrics import Scores, describe
-from ..fast.kernels import fast_kernels, only_causal_masks
 from ..storage.loaded_model import LoadedModel
 from ..storage.run_folder import RunFolder
 from .checkpoints import Record, Snapshots, validation_score
 from .pace import Forecast
 from .progress import deferred_ctrl_c, log, printable_line, progress_bar, reporting
-from .step import Learner
+from .step import Learner, learning
 from .task import Task, Validation
 
 GPU_READ_STEPS = 20  # Reading a loss waits for the GPU, which then idles until the next step is queued.
@@ -41,20 +40,24 @@ class Run:
 
     def fit(self, folder: RunFolder, accelerator: Accelerator) -> None:
         """Takes the steps that are left."""
-        self.folder, record, settings = folder, self.record, self.record.settings
-        learner = Learner(self.loaded, settings, accelerator)
-        self.snapshots.restore_moments(learner.optimizer)
-        if accelerator.is_main_process and not self.is_resumed:
-            self._begin()
+        self.folder = folder
+        with learning(self.loaded, self.record.settings, accelerator) as learner:
+            self.snapshots.restore_moments(learner.optimizer)
+            if accelerator.is_main_process and not self.is_resumed:
+                self._begin()
+            self._take_steps(learner)
+
+    def _take_steps(self, learner: Learner) -> None:
+        record, settings, accelerator = self.record, self.record.settings, learner.accelerator
         started = time.monotonic() - record.seconds
         bar = progress_bar(record.step, settings.last_step)
         forecast = Forecast(settings, self.task.validation_tokens(self.batches.data))
         reports = reporting(settings.report_to if accelerator.is_main_process else None, self.folder.path, record.step)
 
-        model, losses = self.loaded.model, []
+        losses = []
         read_steps = 1 if accelerator.device.type == "cpu" else GPU_READ_STEPS
 
-        with fast_kernels(model), only_causal_masks(model), bar, reports as report, deferred_ctrl_c() as ctrl_c:
+        with bar, reports as report, deferred_ctrl_c() as ctrl_c:
             while record.step < settings.last_step:
                 if self._must_cool_down():
                     settings = record.settings = learner.settings = settings.cooling_down(record.step)

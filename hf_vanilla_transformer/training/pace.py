@@ -10,11 +10,10 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 
 from ..data.batches import Encoded, TokenBatches
-from ..fast.kernels import fast_kernels, only_causal_masks
 from ..storage.loaded_model import LoadedModel
 from .progress import log
 from .settings import Settings
-from .step import Learner
+from .step import learning
 
 TIMED_SECONDS, LEAST_STEPS, MOST_STEPS = 5, 4, 60
 LAST_VALIDATIONS = 8  # The last steps of a run take about as long as this many.
@@ -44,10 +43,9 @@ class StepTimer:
 def measure_pace(loaded: LoadedModel, encoded: Encoded, settings: Settings, accelerator: Accelerator) -> float:
     """Times a few steps of a copy of the model. Every process gets the first one's figure."""
     trial = replace(loaded, model=copy.deepcopy(loaded.model))
-    learner = Learner(trial, replace(settings, r_drop=0.0, learning_rate=1e-6, max_steps=1), accelerator)
     batches = TokenBatches(encoded, settings.batch_tokens, settings.seed)
-    timer = StepTimer(min(TIMED_SECONDS, 3 * (settings.minutes or 0)), MOST_STEPS)
-    with fast_kernels(trial.model), only_causal_masks(trial.model):
+    with learning(trial, replace(settings, r_drop=0.0, learning_rate=1e-6, max_steps=1), accelerator) as learner:
+        timer = StepTimer(min(TIMED_SECONDS, 3 * (settings.minutes or 0)), MOST_STEPS)
         for step in count():
             float(learner.step(0, *batches.at(step)))  # Reading the loss waits for a GPU.
             if pace := broadcast_object_list([timer.pace_after_step()])[0]:

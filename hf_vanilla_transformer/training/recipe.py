@@ -181,8 +181,8 @@ class Recipe:
             return min(20, max(2, round(PRETRAINED_STEPS / steps_per_epoch)))
         if self.is_thorough:
             return min(100, max(8, round(THOROUGH_STEPS / steps_per_epoch)))
-        fewest, most = (SMALL_CORPUS_STEPS,) * 2 if self.is_small else self.task.usual_steps
-        return min(100, max(4, round(min(most, max(fewest, 15 * steps_per_epoch)) / steps_per_epoch)))
+        steps = SMALL_CORPUS_STEPS if self.is_small else self.task.usual_steps(steps_per_epoch)
+        return min(100, max(4, round(steps / steps_per_epoch)))
 
     def _warmup_steps(self, steps: int) -> int:
         if self.is_paper:

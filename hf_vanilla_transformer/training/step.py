@@ -1,5 +1,6 @@
 """One update of the weights (§5). Its rows, dropout and learning rate all follow from the step's number."""
 
+import atexit
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -19,7 +20,7 @@ from ..errors import UserError, option
 from ..fast.chunked_loss import chunked_cross_entropy
 from ..fast.decoding_step import explaining_compiler_errors
 from ..fast.dropout import GENERATOR
-from ..fast.kernels import in_few_shapes
+from ..fast.kernels import fast_kernels, in_few_shapes, only_causal_masks
 from ..fast.stock import suits_threads
 from ..fast.threads import LEAST_TOKENS, WIDEST_SMALL_MODEL, Workers
 from ..fields import token_limit
@@ -47,7 +48,15 @@ def own_accelerator(device: torch.device) -> Iterator[Accelerator]:
             states.enter_context(_emptied(getattr(state, "_shared_state", {})))
         # Precision and accumulation are the recipe's, whatever a launcher's configuration says.
         accumulation = GradientAccumulationPlugin(num_steps=1)
-        yield Accelerator(cpu=device.type == "cpu", mixed_precision="no", gradient_accumulation_plugin=accumulation)
+        on_cpu, had_group = device.type == "cpu", _has_process_group()
+        accelerator = Accelerator(cpu=on_cpu, mixed_precision="no", gradient_accumulation_plugin=accumulation)
+        if _has_process_group() and not had_group:  # A group whose threads outlive Python can abort the process.
+            atexit.register(lambda: _has_process_group() and torch.distributed.destroy_process_group())
+        yield accelerator
+
+
+def _has_process_group() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 @contextmanager
@@ -72,6 +81,13 @@ def _learns_on_threads(model: Any, settings: Settings) -> bool:
     is_plain = config.decoder_layers and not (settings.compile or settings.adversarial_norm)
     is_repeatable = not config.attention_dropout  # Only `FastDropout` has a generator for each thread.
     return is_plain and is_repeatable and config.d_model <= WIDEST_SMALL_MODEL and suits_threads(model)
+
+
+@contextmanager
+def learning(loaded: LoadedModel, settings: Settings, accelerator: Accelerator) -> Iterator["Learner"]:
+    """A learner with the fast kernels. Without their dropout, a step on several threads could not be repeated."""
+    with fast_kernels(loaded.model), only_causal_masks(loaded.model):
+        yield Learner(loaded, settings, accelerator)
 
 
 class Learner:

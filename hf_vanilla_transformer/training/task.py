@@ -26,7 +26,6 @@ VALIDATION_BATCH_TOKENS = 2048
 
 class Task(ABC):
     kind: ModelKind
-    usual_steps: tuple[int, int]  # The fewest and the most steps of a default run.
     least_warmup_steps: int
     least_batch_tokens: int
     quick_rows: int  # How many validation rows compare one checkpoint with another.
@@ -42,6 +41,10 @@ class Task(ABC):
     @abstractmethod
     def defaults(self, on_gpu: bool) -> dict[str, Any]:
         """The settings that suit this task and its corpus."""
+
+    @abstractmethod
+    def usual_steps(self, steps_per_epoch: int) -> int:
+        """Of a default run."""
 
     @abstractmethod
     def new_tokenizer(self, settings: Settings) -> PreTrainedTokenizerBase: ...

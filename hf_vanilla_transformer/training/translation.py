@@ -37,7 +37,6 @@ MOST_BLEU_LOST = 1.0  # A weak model gets longer only by repeating itself.
 
 class Translation(Task):
     kind = TRANSLATOR
-    usual_steps = 4000, 4000
     least_warmup_steps = 100  # After fewer, a new translator can settle on one answer for every source.
     least_batch_tokens = 512
     quick_rows = 1000
@@ -61,6 +60,9 @@ class Translation(Task):
         else:
             preset = "tiny" if rows < 500_000 else "small"
         return {"preset": preset, "robust": self.forward.style.prose, "both_directions": bool(self.corpus.back_tag)}
+
+    def usual_steps(self, steps_per_epoch: int) -> int:
+        return 4000
 
     def new_tokenizer(self, settings: Settings) -> PreTrainedTokenizerBase:
         # Each placeholder is shown often, with and without a space before it, so that it becomes one token.

@@ -9,9 +9,8 @@ import torch
 from transformers import PrinterCallback, Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainerCallback
 
 from hf_vanilla_transformer import Examples
-from hf_vanilla_transformer.fast.kernels import fast_kernels, only_causal_masks
 from hf_vanilla_transformer.training.start import LABEL_SMOOTHING
-from hf_vanilla_transformer.training.step import Learner, own_accelerator
+from hf_vanilla_transformer.training.step import learning, own_accelerator
 from hf_vanilla_transformer.training.train import new_run
 
 from .measuring import now
@@ -58,9 +57,7 @@ class Run:
 
     def ours(self, precision: str, compiles: bool = False) -> float:
         settings = dataclasses.replace(self.settings, max_steps=len(self.steps), precision=precision, compile=compiles)
-        model = self.loaded.model
-        with own_accelerator(self.device) as accelerator, fast_kernels(model), only_causal_masks(model):
-            learner = Learner(self.loaded, settings, accelerator)
+        with own_accelerator(self.device) as accelerator, learning(self.loaded, settings, accelerator) as learner:
             start = now()
             for done, (data, rows) in enumerate(self.steps):
                 learner.step(done, data, rows)

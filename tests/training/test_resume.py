@@ -109,11 +109,10 @@ def test_two_machines_with_one_checkpoint_stop_before_either_writes(runs, tmp_pa
     torch.testing.assert_close(weights(folders[0] / "checkpoint-5"), before, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("regularisers", ["--r-drop 1 --weight-decay 0.1", "--adversarial-norm 1 --piece-sharing"])
-def test_two_processes_learn_what_one_does(tmp_path, pairs_file, command, regularisers):
+def test_two_processes_learn_what_one_does(tmp_path, pairs_file, command):
     arguments = ["train", "translation", "--train", str(pairs_file), "--device", "cpu", "--precision", "fp32"]
     arguments += "--max-steps 6 --batch-tokens 100 --dropout 0 --subword-dropout 0 --token-dropout 0".split()
-    arguments += regularisers.split()
+    arguments += "--r-drop 1 --weight-decay 0.1 --adversarial-norm 1 --piece-sharing".split()
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     launcher += [f"--master-port={free_port()}", "-m", "hf_vanilla_transformer"]
     environment = ONE_THREAD | {"ACCELERATE_MIXED_PRECISION": "bf16"}  # As `accelerate launch` sets it. It must lose.
