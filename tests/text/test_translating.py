@@ -200,6 +200,25 @@ def test_a_rare_korean_noun_is_no_name():
     )
 
 
+def sure_of(word):
+    """The scores of a model that is sure of its translation, as long as it sees the word."""
+
+    def score(sources, targets):
+        sees = (word in TOKENIZER.decode(source) for source in sources)
+        return [[-0.01 if is_seen else -5.0] * len(target) for is_seen, target in zip(sees, targets, strict=True)]
+
+    return score
+
+
+@pytest.mark.parametrize(
+    ("word", "is_name"), [("오두막", False), ("월드컵", False), ("컴퓨터", False), ("서연", True), ("박지훈", True)]
+)
+def test_a_sure_translation_of_a_korean_word_stands_unless_it_has_a_names_form(word, is_name):
+    text = f"{word}에 간다."
+    translation, _ = run(text, model=lambda source: source.replace(word, "Tom"), score=sure_of(word))
+    assert translation == (text if is_name else "Tom에 간다.")
+
+
 def test_a_language_tag_and_a_prefix_go_before_every_sentence():
     assert run(">>fra<< Eins. Zwei.", prefix="go: ")[1] == ["go: >>fra<< Eins.", "go: >>fra<< Zwei."]
 
@@ -218,10 +237,5 @@ def test_no_source_is_far_longer_than_in_training_and_no_word_is_lost(caplog):
 def test_a_spelt_out_word_of_six_training_rows_is_no_name(rows, expected):
     sources = [f"Bis Freitag, {number}!" for number in range(rows)] + ["Bis Freitag, 0!"] * 9
     style = replace(ROBUST, learnt_words=" ".join(learnt_words(sources, Words(TOKENIZER), 6)))
-
-    def score(sources, targets):
-        """The model is sure of its translation, as long as it sees the word."""
-        sees = ("Freitag" in TOKENIZER.decode(source) for source in sources)
-        return [[-0.01 if is_seen else -5.0] * len(target) for is_seen, target in zip(sees, targets, strict=True)]
-
-    assert run("Am Freitag kommt er.", style, lambda text: text.replace("Freitag", "Saturn"), score)[0] == expected
+    model, score = lambda text: text.replace("Freitag", "Saturn"), sure_of("Freitag")
+    assert run("Am Freitag kommt er.", style, model, score)[0] == expected
