@@ -1414,6 +1414,8 @@ class NameFinder:
 
     def is_foreign(self, word: str) -> bool:
         """Spelt out, and never learnt. A small model may still be sure that it means Tom."""
+        if _is_hangul(word):  # Any rare word takes many tokens, so it needs a name's form, and a syllable in bytes.
+            return bool(KOREAN_NAME.fullmatch(word)) and self.words.cost(word)[0] > len(word)
         least = 3 if word.isascii() and not self.languages.source_is_in(NOUNS_HAVE_CAPITALS) else 4
         return word.capitalize() not in self.learnt and self.words.is_spelt_out(word, least)
 
@@ -1453,9 +1455,9 @@ class NameFinder:
         end = None
         for found in _MAY_BE_NAME.finditer(skeleton):
             word = found[0]
-            if "가" <= word[0] <= "힣":  # A Korean word changes its ending, so its start must tell.
+            if _is_hangul(word):  # A Korean word changes its ending, so its start must tell.
                 has_title = skeleton[found.end() :].lstrip()[:1] in ("씨", "님")
-                may_be_name = has_title or KOREAN_NAME.fullmatch(word) or self.is_foreign(word)
+                may_be_name = has_title or KOREAN_NAME.fullmatch(word) or self.words.is_spelt_out(word, 4)
                 is_rare = bool(may_be_name) and word[:2] not in self.words.word_starts
             elif end == found.start() - 1 and not word.isupper():
                 is_rare = self.words.is_rare(word)
@@ -1487,6 +1489,10 @@ class NameFinder:
     def _score_outputs(self, sources: list[tuple[Sentence, str]]) -> list[list[float]]:
         outputs = [sentence.outputs[0].text for sentence, _ in sources]
         return self.score(sources, self.encode(outputs)) if sources else []
+
+
+def _is_hangul(word: str) -> bool:
+    return "가" <= word[0] <= "힣"
 
 
 def _is_copied(name: str, output: str) -> bool:
