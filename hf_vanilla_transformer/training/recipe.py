@@ -152,8 +152,7 @@ class Recipe:
 
     def _vocab_size(self) -> int:
         """A vocabulary grows with about the square root of its text (Heaps' law)."""
-        # A classifier's rare tokens do no harm if they learn from their pieces.
-        least = 16_000 if self.settings.piece_sharing and not self.task.kind.has_decoder else 1000
+        least = 16_000 if self.settings.piece_sharing else 1000  # Rare tokens help if they learn from their pieces.
         return min(32_000, max(least, 1000 * round(3 * math.sqrt(self.task.corpus.text_bytes) / 1000)))
 
     @property

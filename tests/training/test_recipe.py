@@ -62,12 +62,18 @@ def test_a_short_run_warms_up_long_enough_for_the_encoder_to_learn(options, warm
 
 def test_the_defaults_grow_with_the_corpus_and_always_leave_warm_up():
     plans = [plan(rows) for rows in (300, 29_000, 4_500_000)]
-    for name in ("vocab_size", "batch_tokens", "max_steps"):
+    for name in ("batch_tokens", "max_steps"):
         small, middle, large = (getattr(settings, name) for settings in plans)
         assert small < middle < large
     for settings in plans:
         assert settings.warmup_steps < settings.max_steps / 4
         assert 0 < settings.rate_at(settings.max_steps) < settings.learning_rate / 100
+
+
+def test_the_vocabulary_grows_with_the_corpus_and_piece_sharing_allows_a_large_one():
+    sizes = [plan(rows, piece_sharing=False).vocab_size for rows in (300, 4000, 29_000, 4_500_000)]
+    assert sizes == [1000, 2000, 6000, 32_000]
+    assert plan(4000).vocab_size == plan(29_000, piece_sharing=True).vocab_size == 16_000
 
 
 def test_a_translator_is_held_back_more_the_more_often_it_sees_each_pair():
